@@ -1,0 +1,3 @@
+from cztrend.cli import main
+
+main()
