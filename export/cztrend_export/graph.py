@@ -1,0 +1,77 @@
+"""Trace a torch module to ONNX, and prove the file with the runtime's own loader."""
+
+import io
+import warnings
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import onnx
+import torch
+
+from cztrend.card import METADATA_KEY, Card, Reference
+from cztrend.errors import ModelError
+from cztrend.features import Features
+from cztrend.files import replacing
+from cztrend.model import INPUT_NAMES, OUTPUT_NAMES, Model
+
+# onnx's own defaults are newer than what onnxruntime loads.
+OPSET, IR_VERSION = 20, 10
+TOLERANCE = 1e-5
+_REFERENCES = 3
+
+
+def export_model(network: torch.nn.Module, card: Card, windows: np.ndarray, path: Path) -> float:
+    """Write the model to `path` if onnxruntime agrees with torch on `windows`. Gives the largest difference.
+
+    `network` maps the tensors in INPUT_NAMES to those in OUTPUT_NAMES. `windows` are real ones: windows by
+    inputs by history.
+    """
+    # Every other window does without one input, so that path is proven too.
+    rows = np.arange(len(windows))
+    dead = rows % 2 * (rows // 2 % len(card.inputs) + 1)
+    features = Features(window_cells=card.window_cells, spans=card.spans)(windows)
+    arguments = torch.tensor(features), torch.tensor(dead)
+    with torch.no_grad():
+        probabilities, change, _ = (output.numpy() for output in network.eval()(*arguments))
+    references = [
+        Reference(windows[i].tolist(), int(dead[i]), probabilities[i].tolist(), change[i].tolist())
+        for i in rows[:_REFERENCES]
+    ]
+    content = _trace(network, arguments, msgspec.structs.replace(card, references=references))
+
+    model = Model(content)
+    together = model.run(windows, dead).probabilities
+    alone = model.run(windows[:1], dead[:1]).probabilities
+    error = float(np.abs(np.concatenate((together - probabilities, alone - probabilities[:1]))).max())
+    if not error <= TOLERANCE:
+        raise ModelError(
+            f"onnxruntime and torch differ by {error:.2g} in a probability (the limit is {TOLERANCE:g}), "
+            "so no model was written; try the torch release in constraints.txt"
+        )
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+    return error
+
+
+def _trace(network: torch.nn.Module, arguments: tuple[torch.Tensor, ...], card: Card) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter is deprecated, but needs no onnxscript and writes neither a side file
+        # nor source paths. pyproject.toml caps torch at a release that has it.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            network,
+            arguments,
+            buffer,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=INPUT_NAMES,
+            output_names=OUTPUT_NAMES,
+            dynamic_axes={name: {0: "windows"} for name in INPUT_NAMES + OUTPUT_NAMES},
+        )
+    graph = onnx.load_from_string(buffer.getvalue())
+    graph.ir_version, graph.producer_name, graph.producer_version = IR_VERSION, "cztrend", ""
+    onnx.helper.set_model_props(graph, {METADATA_KEY: msgspec.json.encode(card).decode()})
+    onnx.checker.check_model(graph)
+    return graph.SerializeToString()
