@@ -1,0 +1,1 @@
+"""Logs as plants export them become runs. Every command reads them through `reader.read_logs`."""
