@@ -1,0 +1,99 @@
+"""Cross-validation: every labelled window is answered by a network that never saw its run."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import joblib
+import numpy as np
+import torch
+from torch import Tensor
+
+from cztrend.features import Features
+from cztrend.trends import CLASSES
+from cztrend_training.dataset import Dataset
+from cztrend_training.folds import Fold
+from cztrend_training.learning.fitting import Fitted, fit
+from cztrend_training.learning.network import Blend
+from cztrend_training.learning.recipes import Recipe
+from cztrend_training.learning.sample import Sample, thin
+from cztrend_training.scores import Answers, confusion, macro_f1
+
+T = TypeVar("T")
+
+_CHUNK = 4096
+_CALIBRATION_WINDOWS = 20_000
+_DEAD_INPUT_WINDOWS = 4000  # of each fold
+# Each worker holds its own copy of the training sample.
+_MAX_WORKERS = 4
+
+
+def in_parallel(jobs: Iterable[Callable[[], T]], advance: Callable[[], None] = lambda: None) -> list[T]:
+    """On threads, which share the sample; torch and numpy release the interpreter as they compute."""
+
+    def work(job: Callable[[], T]) -> T:
+        torch.set_num_threads(1)  # the setting is each thread's own
+        return job()
+
+    workers = joblib.Parallel(min(joblib.cpu_count(), _MAX_WORKERS), prefer="threads", return_as="generator")
+    results = []
+    for result in workers(joblib.delayed(work)(job) for job in jobs):
+        results.append(result)
+        advance()
+    return results
+
+
+@dataclass
+class HeldOut:
+    """One fold's network, and its uncalibrated answers for the windows that it did not train on."""
+
+    fitted: Fitted
+    rows: np.ndarray
+    log_probabilities: Tensor
+    shapes: Tensor
+
+
+def hold_out(dataset: Dataset, sample: Sample, fold: Fold, recipe: Recipe, seed: int) -> HeldOut:
+    fitted = fit(sample.take(fold.train[sample.rows]), recipe, seed)
+    features = Features(window_cells=dataset.timing.window_cells, spans=recipe.spans(dataset.timing.window_cells))
+    rows = np.flatnonzero(fold.held_out & dataset.whole)
+    parts = [
+        fitted.members(features(dataset.windows(part))) for part in np.split(rows, range(_CHUNK, len(rows), _CHUNK))
+    ]
+    return HeldOut(fitted, rows, *(torch.cat(side, dim=1) for side in zip(*parts, strict=True)))
+
+
+def calibrate(dataset: Dataset, folds: Sequence[HeldOut]) -> Blend:
+    rows = np.concatenate([fold.rows for fold in folds])
+    some = thin(np.flatnonzero(dataset.truth.scored[rows]), _CALIBRATION_WINDOWS)
+    answers = torch.cat([fold.log_probabilities for fold in folds], dim=1)[:, some]
+    return Blend(len(answers)).fit(answers, torch.tensor(dataset.truth.trends[rows[some]], dtype=torch.long))
+
+
+def collect_answers(dataset: Dataset, folds: Sequence[HeldOut]) -> Answers:
+    """Each fold is calibrated on the others, so that not even that has seen its windows."""
+    answers = Answers.none(len(dataset.whole))
+    for fold in folds:
+        network = fold.fitted.network
+        network.blend = calibrate(dataset, [other for other in folds if other is not fold] or [fold])
+        probabilities, shapes = network.blend(fold.log_probabilities, fold.shapes)
+        answers.probabilities[fold.rows] = probabilities.numpy()
+        answers.trends[fold.rows] = probabilities.argmax(dim=-1).numpy() + 1
+        answers.change[fold.rows] = (shapes[:, 0, 0] * network.unit).numpy()
+    return answers
+
+
+def dead_input_losses(dataset: Dataset, sample: Sample, folds: Sequence[HeldOut], inputs: Sequence[int]) -> np.ndarray:
+    """Inputs by horizons: the points of macro-F1 that are lost without each input."""
+    tables = np.zeros((len(inputs) + 1, 2, CLASSES + 1, CLASSES + 1))
+    for fold in folds:
+        part = sample.take(
+            thin(
+                np.flatnonzero(np.isin(sample.rows, fold.rows) & dataset.truth.scored[sample.rows]), _DEAD_INPUT_WINDOWS
+            )
+        )
+        for i, without in enumerate([None, *inputs] if len(part.rows) else []):
+            said = fold.fitted.network.blend(*fold.fitted.members(part.features, without))[0].argmax(dim=-1).numpy() + 1
+            tables[i] += [confusion(part.trends[:, horizon], said[:, horizon]) for horizon in range(2)]
+    scores = macro_f1(tables)
+    return scores[0] - scores[1:]
