@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cztrend.errors import CztrendError
+from cztrend.features import RAW
 from cztrend.trends import CLASSES
 from cztrend_training.learning.dbn import Dbn
 from cztrend_training.learning.fusion import Fusion, fit_fusion, inside_whiskers, select_inputs
@@ -19,8 +20,6 @@ from cztrend_training.learning.network import Network
 from cztrend_training.learning.recipes import Recipe
 from cztrend_training.learning.sample import Sample, thin
 
-# The slope and curvature say far more about a window than its class does, so they lead the loss.
-_SHAPE_WEIGHT = 5.0
 _PRETRAINING_WINDOWS = 10_000
 _NOISE_ROWS = 4096
 _CHUNK = 4096
@@ -99,7 +98,9 @@ def fit_dbn(data: Prepared, recipe: Recipe, seed: int) -> Fitted:
     spread = clean.std(dim=0)
     spread[fusion.weighted :] = 0
     noise = torch.randn(_NOISE_ROWS, fusion.size, generator=generator) * spread
-    levels = torch.tensor(recipe.noise).view(-1, 1, 1)
+    is_raw = torch.zeros(fusion.size, dtype=torch.long)
+    is_raw[RAW : fusion.inputs * fusion.width : fusion.width] = 1
+    levels = torch.tensor(recipe.noise)[:, None, is_raw]
     counts = torch.bincount(data.trends.ravel(), minlength=CLASSES + 1)[1:]
     class_weights = (counts + 20.0) ** -recipe.balance
     optimiser = torch.optim.AdamW(dbn.parameters(), recipe.rate, weight_decay=recipe.weight_decay, fused=True)
@@ -115,7 +116,7 @@ def fit_dbn(data: Prepared, recipe: Recipe, seed: int) -> Fitted:
         loss = functional.nll_loss(log_probabilities.reshape(-1, CLASSES), truth, class_weights, ignore_index=-1)
         if not recipe.is_paper:
             misses = functional.smooth_l1_loss(shapes, data.shapes[rows].expand_as(shapes), beta=0.1, reduction="none")
-            loss = loss + _SHAPE_WEIGHT * (misses.sum(dim=-1) * (trends > 0)).mean()
+            loss = loss + recipe.shape_weight * (misses.sum(dim=-1) * (trends > 0)).mean()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

@@ -1,41 +1,71 @@
 """The whole model, as it is exported: features in, calibrated probabilities out."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
+from cztrend.trends import STABLE
 from cztrend_training.learning.dbn import Dbn
 from cztrend_training.learning.fusion import Fusion
 from cztrend_training.learning.recipes import Recipe
 
+_FLOOR = 1e-4  # no class is ever called impossible
+
 
 class Blend(nn.Module):
-    """Calibration: a temperature and a share for each DBN and horizon."""
+    """Calibration. Each DBN gets a temperature and a share; then the mixture's confidence is corrected."""
 
     def __init__(self, members: int) -> None:
         super().__init__()
         self.log_sharpness = nn.Parameter(torch.zeros(members, 1, 2, 1))
         self.log_share = nn.Parameter(torch.zeros(members, 1, 2, 1))
+        self.correction = nn.Parameter(torch.zeros(3, 2, 1))
 
     def forward(self, log_probabilities: Tensor, shapes: Tensor) -> tuple[Tensor, Tensor]:
-        shares = torch.softmax(self.log_share, dim=0)
+        shape = (torch.softmax(self.log_share, dim=0) * shapes).sum(dim=0)
+        return self._corrected(self._mixed(log_probabilities)), shape
+
+    def _mixed(self, log_probabilities: Tensor) -> Tensor:
         probabilities = torch.softmax(log_probabilities * self.log_sharpness.exp(), dim=-1)
-        return (shares * probabilities).sum(dim=0), (shares * shapes).sum(dim=0)
+        return (torch.softmax(self.log_share, dim=0) * probabilities).sum(dim=0)
+
+    def _corrected(self, mixed: Tensor) -> Tensor:
+        """One more temperature, so the order of the classes stays.
+
+        Training weighs rare classes up, which leaves "stable" too modest. So this one depends on the answer.
+        """
+        always, by_confidence, by_stable = self.correction
+        confidence, stable = mixed.amax(dim=-1, keepdim=True), mixed[..., STABLE - 1 : STABLE]
+        sharpness = (always + by_confidence * confidence + by_stable * stable).exp()
+        return torch.softmax((mixed + _FLOOR).log() * sharpness, dim=-1)
 
     def fit(self, log_probabilities: Tensor, trends: Tensor) -> "Blend":
-        """Maximise the likelihood of windows that the DBNs did not train on. All have both labels."""
-        optimiser = torch.optim.LBFGS(self.parameters(), max_iter=30, line_search_fn="strong_wolfe")
+        """Fit to windows that the DBNs did not train on. All have both labels."""
         truth = (trends - 1).unsqueeze(-1)
+        _maximise([self.log_sharpness, self.log_share], lambda: self._mixed(log_probabilities).gather(-1, truth))
+        mixed = self._mixed(log_probabilities).detach()
+        said = mixed.argmax(dim=-1, keepdim=True)
 
-        def loss() -> Tensor:
-            optimiser.zero_grad()
-            likelihood = self(log_probabilities, torch.zeros(1))[0].gather(-1, truth)
-            # A slight pull toward plain averaging, which matters only where there is little data.
-            total = 1e-3 * sum(p.square().sum() for p in self.parameters()) - (likelihood + 1e-4).log().mean()
-            total.backward()
-            return total
+        def of_being_right() -> Tensor:
+            confidence = self._corrected(mixed).gather(-1, said)
+            return torch.where(said == truth, confidence, 1 - confidence)
 
-        optimiser.step(loss)
+        _maximise([self.correction], of_being_right)
         return self.requires_grad_(False)
+
+
+def _maximise(parameters: list[nn.Parameter], likelihood: Callable[[], Tensor]) -> None:
+    optimiser = torch.optim.LBFGS(parameters, max_iter=30, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        # A slight pull toward changing nothing, which matters only where there is little data.
+        total = 1e-3 * sum(p.square().sum() for p in parameters) - (likelihood() + _FLOOR).log().mean()
+        total.backward()
+        return total
+
+    optimiser.step(loss)
 
 
 class Network(nn.Module):

@@ -34,8 +34,10 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rate: Rate
     steps: Annotated[int, Meta(ge=20, le=1_000_000)]
     weight_decay: Amount
-    # One DBN is trained for each noise level, and validation decides how they are mixed.
-    noise: Annotated[tuple[Amount, ...], Meta(min_length=1, max_length=8)]
+    # One DBN is trained for each pair, and validation decides how they are mixed. The first number is the
+    # training noise on features of movement, the second on the raw values, in standard deviations.
+    noise: Annotated[tuple[tuple[Amount, Amount], ...], Meta(min_length=1, max_length=8)]
+    shape_weight: Amount  # of the slope's and curvature's error in the loss, beside the class's
     balance: Annotated[float, Meta(ge=0, le=1)]  # rare classes count by their frequency to minus this power
     dead_share: Annotated[float, Meta(ge=0, le=0.9)]  # of training windows that do without one input
 
@@ -62,12 +64,13 @@ FUSED = Recipe(
     dbn_layers=(64, 32),
     rbm_steps=100,
     rbm_rate=0.002,
-    rate=0.005,
+    rate=0.008,
     steps=800,
-    weight_decay=1.0,
-    noise=(0.3, 0.7, 1.5),
+    weight_decay=0.4,
+    noise=((0.2, 0.1), (0.4, 0.4), (0.7, 0.1), (1.5, 1.5)),
+    shape_weight=8.0,
     balance=0.25,
-    dead_share=0.15,
+    dead_share=0.08,
 )
 
 # Table 2 of the paper. Its rate of 0.1 is given to Adam, since plain SGD learns only "stable".
@@ -86,7 +89,8 @@ PAPER = Recipe(
     rate=0.1,
     steps=2000,
     weight_decay=0.0,
-    noise=(0.0,),
+    noise=((0.0, 0.0),),
+    shape_weight=0.0,
     balance=0.0,
     dead_share=0.0,
 )

@@ -33,7 +33,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "gb18030"]
 _HEAD_ROWS = 200
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _NUMBER = re.compile(r"[-+−]?[\d.,' \u00a0\u202f]*\d[.,]?(e[-+]?\d+)?", re.IGNORECASE)
-_STAMP = re.compile(r"\d:\d\d|\d{1,4}[-/.年]\w{1,3}[-/.月]\d{1,4}")
+_STAMP = re.compile(r"\d:\d\d|\d{1,4}[-/.年](\d\d?|[A-Za-z]{3})[-/.月]\d{1,4}")
 
 
 @dataclass
