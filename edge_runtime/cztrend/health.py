@@ -103,6 +103,7 @@ class Health:
 
         offset = np.abs(values - self._middle)
         frozen = since(flags != STILL, self._moved) >= self._frozen
+        frozen &= values == values  # a hole is flat too, but has its own rule
         sound = offset <= self._absurd  # false for NaN
         good = sound & ~frozen
         hole = since(good, self._good)

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 # Under MQTT 5 the broker discards a larger packet instead of sending it to us.
 MAX_PACKET_BYTES = 4 * 2**20
 IN_FLIGHT = 20
-_CONNECT_TIMEOUT_S, _LOOPBACK_ANSWER_S = 5.0, 1.0
+_CONNECT_TIMEOUT_S, _LOOPBACK_ANSWER_S = 5.0, 2.0
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 5.0
 _UNSUPPORTED_VERSION = 132
 
@@ -68,7 +68,7 @@ class Link:
         self.refused_topics: dict[str, str] = {}
         self.keepalive_s = settings.keepalive // 1000
         self.version_5 = settings.protocol != "3.1.1"
-        self._bare = False  # connect without MQTT 5's properties
+        self._spoke_5 = False
         self._handlers: dict[str, Callable[[MQTTMessage], None]] = {}
         self._subscribing: dict[int, str] = {}
         self._receipts: dict[int, Receipt | None] = {}
@@ -136,7 +136,8 @@ class Link:
                 self._dialling = threading.Thread(target=self._dial, args=(self._new_client(),), daemon=True)
                 self._dialling.start()
         elif not self.up and now > self._deadline:
-            self._unanswered()
+            if not self._fall_back():  # some 3.1.1 brokers misread MQTT 5, and wait for more
+                self._drop("it did not answer; check the port, and whether it expects TLS")
         elif self._client.loop_misc():
             self._lost()
 
@@ -163,7 +164,7 @@ class Link:
     def _dial(self, client: Client) -> None:
         """Name look-up, TCP and TLS all block, so they get a thread that ends with them."""
         properties = None
-        if self.version_5 and not self._bare:
+        if self.version_5:
             properties = Properties(PacketTypes.CONNECT)
             properties.MaximumPacketSize, properties.ReceiveMaximum = MAX_PACKET_BYTES, 65535
         try:
@@ -181,7 +182,7 @@ class Link:
     def _adopt(self, now: float) -> None:
         dialled, self._dialled, self._dialling = self._dialled, None, None
         if isinstance(dialled, Client):
-            hasty = self._may_go_bare and is_loopback(self._settings.host)
+            hasty = self._may_fall_back and is_loopback(self._settings.host)
             self._client, self._deadline = dialled, now + (_LOOPBACK_ANSWER_S if hasty else _CONNECT_TIMEOUT_S)
         elif isinstance(dialled, ssl.SSLCertVerificationError):
             self._drop(f"its certificate was not accepted ({dialled.verify_message}); check mqtt.ca_file and mqtt.host")
@@ -200,6 +201,7 @@ class Link:
         self.keepalive_s = client.keepalive
         self.up, self.error, self._retry_s = True, "", _FIRST_RETRY_S
         self.connects += 1
+        self._spoke_5 |= self.version_5
         log.info("connected to the broker at %s (MQTT %s)", self.where, "5" if self.version_5 else "3.1.1")
         for topic, handler in self._handlers.items():
             self.subscribe(topic, handler)
@@ -207,19 +209,12 @@ class Link:
             callback()
 
     @property
-    def _may_go_bare(self) -> bool:
-        return self.version_5 and self._settings.protocol == "auto" and not self._bare
-
-    def _unanswered(self) -> None:
-        """Some 3.1.1 brokers take MQTT 5's properties for a length, and wait. Without them they refuse plainly."""
-        if self._may_go_bare:
-            self._forget_client()
-            self._bare, self._deadline = True, 0.0
-        else:
-            self._drop("it did not answer; check the port, and whether it expects TLS")
+    def _may_fall_back(self) -> bool:
+        """Never once the broker has spoken MQTT 5, the only version that tells a denied publish."""
+        return self.version_5 and self._settings.protocol == "auto" and not self._spoke_5
 
     def _fall_back(self) -> bool:
-        if not (self.version_5 and self._settings.protocol == "auto"):
+        if not self._may_fall_back:
             return False
         self._forget_client()
         self.version_5, self._deadline = False, 0.0
@@ -249,8 +244,7 @@ class Link:
     def _drop(self, why: str) -> None:
         error = f"no connection to the MQTT broker at {self.where}: {why}"
         self._forget_client()
-        # Only MQTT 5 tells a denied publish from a delivered one, so it is tried first every time.
-        self.version_5, self._bare = self._settings.protocol != "3.1.1", False
+        self.version_5 = self._settings.protocol != "3.1.1"
         if error != self.error:
             log.warning("%s (trying again)", error)
         self.error = error

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from cztrend.alert import Alert, AlertRule
-from cztrend.card import Signal
+from cztrend.card import Input, Signal
 from cztrend.grid import Block, Cells, Grid, break_ms, hold_ms
 from cztrend.health import DRIFT_WINDOWS, Finding, Health
 from cztrend.model import Model
@@ -24,6 +24,13 @@ _DRIVERS = 3
 def phase_signal(tag: str, step_ms: int) -> Signal:
     """The phase goes through the grid as 1 or 0, and like a set point may be sent only on change."""
     return Signal(name=tag, interval_ms=step_ms, max_hold_ms=None, max_jump=None)
+
+
+def _patient(spec: Input, hold_ms: int | None, step_ms: int) -> Input:
+    """A value that is still within its hold is not frozen."""
+    if spec.frozen_cells is None or hold_ms is None:
+        return spec
+    return replace(spec, frozen_cells=max(spec.frozen_cells, hold_ms // step_ms + 2))
 
 
 class Monitor:
@@ -47,7 +54,10 @@ class Monitor:
             spec.frozen_cells or 0 for spec in card.inputs
         )
         self.grid = Grid(self.signals, step_ms=card.step_ms)
-        self._health = Health(card.inputs, window_cells=card.window_cells, step_ms=card.step_ms, phase_tag=phase_tag)
+        inputs = [
+            _patient(spec, s.max_hold_ms, card.step_ms) for spec, s in zip(card.inputs, self.signals, strict=False)
+        ]
+        self._health = Health(inputs, window_cells=card.window_cells, step_ms=card.step_ms, phase_tag=phase_tag)
         self.rule = rule or AlertRule.of(card.alert_limit, window_cells=card.window_cells, step_ms=card.step_ms)
         self._alert = Alert(self.rule)
         self._fit = [verdict.fit for verdict in card.verdicts]
@@ -74,7 +84,7 @@ class Monitor:
         findings, windows, _ = self._health.push(cells)
         results = [self._blank(*pair) for pair in zip(findings, cells.times.tolist(), strict=True)]
         rows = [row for row, finding in enumerate(findings) if finding.classify]
-        if rows and any(self._fit):
+        if rows and self._fit[0]:
             if len(rows) < len(findings):
                 windows = windows[rows]
             self._classify([results[row] for row in rows], windows, [findings[row].dead for row in rows])
@@ -110,10 +120,8 @@ class Monitor:
             strict=True,
         )
         for result, (now, ahead), probabilities, change, influence, headings in answers:
-            if self._fit[0]:
-                result.set_trend(now + 1, probabilities[0], float(f"{change[0]:.6g}"))
-                drivers = self._drivers(DIRECTIONS[now + 1], influence, headings)
-                result.driver_1, result.driver_2, result.driver_3 = drivers
+            result.set_trend(now + 1, probabilities[0], float(f"{change[0]:.6g}"))
+            result.driver_1, result.driver_2, result.driver_3 = self._drivers(DIRECTIONS[now + 1], influence, headings)
             if self._fit[1]:
                 result.set_next_trend(ahead + 1, probabilities[1], float(f"{change[1]:.6g}"))
 

@@ -116,8 +116,8 @@ class Target:
             raise CztrendError(f"{name} has no values to learn from or to score; check --target and --phase")
         signal = describe_signal(name, series, timing.step_ms, set_point=False)
         self._signal = signal
-        if timing.window_ms < MIN_POINTS * signal.interval_ms * 0.98:
-            shortest = math.ceil(MIN_POINTS * signal.interval_ms * 0.98 / timing.step_ms) * timing.step_ms
+        shortest = math.ceil(MIN_POINTS * signal.interval_ms / timing.step_ms - 0.25) * timing.step_ms  # less jitter
+        if timing.window_ms < shortest:
             raise CztrendError(
                 f"{name} has a point every {format_duration(round(signal.interval_ms, -3))}, so a window of "
                 f"{format_duration(timing.window_ms)} holds fewer than {MIN_POINTS}; "

@@ -66,6 +66,7 @@ class EdgeNode:
 
     def _on_up(self) -> None:
         self._store.remember("sparkplug_bd_seq", self._bd_seq)
+        self._store.save()
         self._born, self._birth_due = False, True
         self._host_online = not self._settings.primary_host
         self._cursor = self._delivered

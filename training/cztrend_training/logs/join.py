@@ -101,6 +101,8 @@ def _by_time(runs: Sequence[Run], piece: Run, name: str, options: LogOptions) ->
             joined.append((run, (times[inside], values[inside])))
     if not joined:
         nearest = min(runs, key=lambda run: abs(run.times[0] - times[0]))
+        if options.target_shift is None:
+            _refuse_zone_shift(piece, _ends(times), _ends(nearest.times), usual, nearest)
         raise CztrendError(
             f"the target in {piece.name} (from {format_stamp(int(times[0]))}) overlaps no run; the nearest, "
             f"{nearest.name}, starts at {format_stamp(int(nearest.times[0]))}. Pass --target-shift, or --join elapsed"
@@ -113,8 +115,12 @@ def _by_time(runs: Sequence[Run], piece: Run, name: str, options: LogOptions) ->
                 "run's or the furnace's name in the file's name, or give it an ingot column"
             )
     if options.target_shift is None:
-        _refuse_zone_shift(piece, (int(times[0]), int(times[-1])), (spans[0][0], spans[-1][1]), usual, joined[0][0])
+        _refuse_zone_shift(piece, _ends(times), (spans[0][0], spans[-1][1]), usual, joined[0][0])
     return joined
+
+
+def _ends(times: np.ndarray) -> tuple[int, int]:
+    return int(times[0]), int(times[-1])
 
 
 def _refuse_zone_shift(piece: Run, own: tuple[int, int], runs: tuple[int, int], usual_ms: int, run: Run) -> None:
