@@ -1,0 +1,150 @@
+"""The runtime beside a bare script, both on one Mosquitto and fed the same messages. Linux only."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+from paho.mqtt.client import MQTTMessage
+
+from cztrend.config import load_config
+from cztrend.link import Link, pump_until
+from cztrend.times import format_stamp
+from cztrend_training.simulator.pull import DEADBAND, FIRST_START_MS, INTERVAL_MS, SENSORS, TARGET, simulate_pull
+from cztrend_training.simulator.servers import HOST, free_port
+from measure import cztrend, print_table
+
+TOPIC = "plant/bench/sensors"
+ROWS_AN_HOUR, ROWS_A_CELL = 360, 6
+PACE_S, PACED_ROWS, STARTS, SOAK_HOURS = 0.03, 3000, 7, 1000
+
+
+@contextmanager
+def process(*command: object) -> Iterator[psutil.Process]:
+    child = subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL)
+    try:
+        yield psutil.Process(child.pid)
+    finally:
+        child.terminate()
+        child.wait()
+
+
+def cpu_s(child: psutil.Process) -> float:
+    """Of all its threads, from the scheduler's nanoseconds."""
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{child.pid}/task").glob("*/schedstat")) / 1e9
+
+
+def mib(child: psutil.Process) -> float:
+    return child.memory_info().rss / 2**20
+
+
+class Gateway:
+    """Sends the readings of simulated pulls, and notes when each answer comes."""
+
+    def __init__(self, link: Link) -> None:
+        self.link, self.row, self.results = link, 0, 0
+        self.heard: dict[str, float] = {}
+        pull = simulate_pull(99, hours=36)
+        self._values = np.column_stack([pull.columns[name] for name in SENSORS]).tolist()
+        for topic in ("bare/status", "cztrend/bench/status", "cztrend/bench/trend", "cztrend/bench/history"):
+            link.subscribe(topic, self._on_message)
+        self.until(lambda: link.up and link.settled)
+
+    def _on_message(self, message: MQTTMessage) -> None:
+        self.heard[message.topic] = time.perf_counter()
+        self.results += message.topic.endswith("history")
+
+    def until(self, done: Callable[[], object]) -> None:
+        if not pump_until([self.link], done, 60):
+            sys.exit("the broker or the runtime does not answer")
+
+    def send(self) -> None:
+        values = dict(zip(SENSORS, self._values[self.row % len(self._values)], strict=True))
+        payload = json.dumps({"time": format_stamp(FIRST_START_MS + self.row * INTERVAL_MS)} | values).encode()
+        self.row += 1
+        self.sent = time.perf_counter()
+        self.link.publish(TOPIC, payload)
+
+    def burst(self, rows: int) -> None:
+        """As fast as the runtime takes them, so that the broker's queue never overflows."""
+        for _ in range(rows):
+            self.until(lambda: self.link.room > 0 and self.row - ROWS_A_CELL * self.results < 300)
+            self.send()
+        self.until(lambda: self.results == (self.row - 1) // ROWS_A_CELL)
+
+    def paced(self) -> list[float]:
+        """Gives the times from a reading that closes a cell to its trend's arrival, in ms."""
+        began, delays = time.perf_counter(), []
+        for i in range(PACED_ROWS):
+            self.send()
+            pump_until([self.link], lambda: False, began + (i + 1) * PACE_S - time.perf_counter())
+            if self.row % ROWS_A_CELL == 1:
+                self.until(lambda: self.heard["cztrend/bench/trend"] > self.sent)
+                delays.append(1000 * (self.heard["cztrend/bench/trend"] - self.sent))
+        return delays
+
+    def start_s(self, command: tuple[object, ...], ready: str) -> float:
+        pump_until([self.link], lambda: False, 0.2)
+        began = time.perf_counter()
+        with process(*command):
+            self.until(lambda: self.heard.get(ready, 0) > began)
+            return self.heard[ready] - began
+
+
+def main(folder: Path, stack: ExitStack) -> None:
+    mosquitto = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin") or sys.exit("install Mosquitto")
+    cztrend("simulate", "--out", folder / "logs", "--format", "parquet")
+    cztrend("train", folder / "logs", "--target", TARGET, "--deadband", DEADBAND, "--out", folder)
+    port, config = free_port(), folder / "bench.toml"
+    (folder / "broker.conf").write_text(f"listener {port} {HOST}\nallow_anonymous true\nset_tcp_nodelay true\n")
+    config.write_text(
+        f'furnace = "bench"\nmodel = "model.onnx"\n[mqtt]\nhost = "{HOST}"\nport = {port}\n'
+        f'[source]\nkind = "mqtt"\ntopic = "{TOPIC}"\nmax_rate = 100000\n'
+    )
+    stack.enter_context(process(mosquitto, "-c", folder / "broker.conf"))
+    time.sleep(0.5)
+    gateway = Gateway(Link(load_config(config).mqtt, client_id="gateway"))
+    commands = {
+        "bare/status": (sys.executable, Path(__file__).with_name("bare.py"), port, TOPIC),
+        "cztrend/bench/status": (sys.executable, "-m", "cztrend", "run", config),
+    }
+    starts = [statistics.median(gateway.start_s(c, ready) for _ in range(STARTS)) for ready, c in commands.items()]
+
+    ours = stack.enter_context(process(*commands["cztrend/bench/status"]))
+    with process(*commands["bare/status"]) as bare:
+        pump_until([gateway.link], lambda: False, 3)
+        gateway.burst(4 * ROWS_AN_HOUR)
+        time.sleep(1)
+        before = np.array([cpu_s(bare), cpu_s(ours)])
+        delays = gateway.paced()
+        cpu = ([cpu_s(bare), cpu_s(ours)] - before) / PACED_ROWS * 1000
+        memory = [mib(bare), mib(ours)]
+    figures = {"memory (MiB)": memory, "start to subscribed (s)": starts, "CPU a message (ms)": cpu}
+    rows = [[name, f"{theirs:.3g}", f"{own:.3g}", f"{own / theirs:.2f}"] for name, (theirs, own) in figures.items()]
+    print_table(["", "bare script", "cztrend", "ratio"], rows)
+    median, p99 = np.percentile(delays, [50, 99])
+    print(
+        f"\nFrom the reading that closes a cell to its trend at a subscriber: median {median:.1f} ms, p99 {p99:.1f} ms."
+    )
+
+    began, sizes = time.perf_counter(), []
+    for _ in range(10):
+        gateway.burst(SOAK_HOURS // 10 * ROWS_AN_HOUR)
+        sizes.append(mib(ours))
+    print(f"Burst rate: {SOAK_HOURS * ROWS_AN_HOUR / (time.perf_counter() - began):,.0f} readings a second.")
+    print(f"Memory after each 100 simulated hours (MiB): {', '.join(f'{size:.1f}' for size in sizes)}.")
+
+
+if __name__ == "__main__":
+    # In the working folder, since the system's temporary one may be in memory, where a commit costs nothing.
+    with tempfile.TemporaryDirectory(prefix=".bench-", dir=".") as directory, ExitStack() as exits:
+        main(Path(directory), exits)
