@@ -35,7 +35,9 @@ ABLATIONS = {
     "without the SAE": replace(FUSED, sae_layers=()),
     "without the weights": replace(FUSED, weighted=False),
     "without RBM pre-training": replace(FUSED, rbm_steps=0),
-    "without the ridge estimate": replace(FUSED, estimate=False),
+    "without the ridge estimate": replace(
+        FUSED, members=tuple(replace(m, estimate=False) for m in FUSED.members if m.features)
+    ),
     "without slopes and curvatures": replace(FUSED, shapes=False),
     "the `paper` recipe": PAPER,
 }

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from cztrend.cli import main
 
 # Small networks, so that a test trains in seconds.
-QUICK = "[model]\nsteps = 200\nsae_steps = 30\nrbm_steps = 20\nnoise = [[0.3, 0.3]]\n"
+QUICK = "[model]\nsteps = 200\nsae_steps = 30\nrbm_steps = 20\nmembers = [{ noise = 0.3, level_noise = 0.3 }]\n"
 
 
 def invoke(*arguments):

@@ -136,7 +136,7 @@ def test_the_autoencoder_also_learns_from_windows_without_a_target():
 def test_ridge_without_an_input_is_a_new_fit_without_it(monkeypatch):
     monkeypatch.setattr(ridge, "_PENALTIES", np.array([0.01]))
     data = sample(inputs=3, informative=(0, 1))
-    ours = ridge.fit_ridge(data.features, data.shapes, data.trends).weights[1]
+    ours = ridge.fit_ridge(data.features, data.shapes, data.trends, plain=True).weights[1]
     theirs = Ridge(alpha=15).fit(data.features[:, 1:].reshape(1500, -1), data.shapes[:, 0, 0])
     assert ours[:-1, 0] == pytest.approx([0] * 4 + list(theirs.coef_), abs=1e-6)
 

@@ -23,7 +23,7 @@ from cztrend_training.logs.reader import read_logs
 from cztrend_training.simulator.files import write_pull
 from models import rewrite_card
 
-TINY = "[model]\nsteps = 60\nsae_steps = 10\nrbm_steps = 10\nnoise = [[0.3, 0.3]]\n"
+TINY = "[model]\nsteps = 60\nsae_steps = 10\nrbm_steps = 10\nmembers = [{ noise = 0.3, level_noise = 0.3 }]\n"
 
 
 def toy(seed=0, rows=400, start=0):

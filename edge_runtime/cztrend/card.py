@@ -39,6 +39,7 @@ class Input(Signal, kw_only=True):
     frozen_cells: Positive | None  # flat for this long is frozen; None for a set point
     dispensable: bool = False  # validation showed that the model copes without it
     importance: float = 0.0  # points of validation macro-F1 lost without it
+    influence: float = 0.0  # its share of the estimated changes, in percent
 
 
 class Phase(Struct):

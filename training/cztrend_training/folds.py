@@ -19,15 +19,13 @@ class Fold(NamedTuple):
     held_out: np.ndarray
 
 
-def _by_group(group: np.ndarray, labelled: np.ndarray) -> list[Fold]:
-    """Deal whole groups, the largest first, to the fold that holds the least."""
-    sizes = np.bincount(group[labelled], minlength=group.max() + 1)
-    loads = np.zeros(min(FOLDS, int(np.count_nonzero(sizes))))
-    fold_of = np.full(len(sizes), -1)
-    for member in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
-        fold_of[member] = loads.argmin()
-        loads[fold_of[member]] += sizes[member]
-    return [Fold(fold_of[group] != i, fold_of[group] == i) for i in range(len(loads))]
+def _by_group(group: np.ndarray, usable: np.ndarray) -> list[Fold]:
+    """Cut the groups, in the order of their numbers, into folds of about equal size."""
+    sizes = np.bincount(group[usable], minlength=group.max() + 1)
+    fold_of = np.where(sizes, FOLDS * (sizes.cumsum() - sizes / 2) // sizes.sum(), -1)
+    if np.count_nonzero(sizes) <= FOLDS:
+        fold_of = np.where(sizes, np.arange(len(sizes)), -1)
+    return [Fold(fold_of[group] != i, fold_of[group] == i) for i in np.unique(fold_of[sizes > 0])]
 
 
 def split(dataset: Dataset) -> tuple[list[Fold], str]:
@@ -35,7 +33,9 @@ def split(dataset: Dataset) -> tuple[list[Fold], str]:
     usable = dataset.whole & dataset.truth.scored
     sizes = np.bincount(dataset.truth.run[usable])
     if np.count_nonzero(sizes) >= _MIN_RUNS and sizes.max() <= sizes.sum() / 2:
-        folds = _by_group(dataset.truth.run, usable)
+        # A plant changes over the months. Runs that follow one another stay together, so the scores feel that.
+        began = dataset.truth.times[np.searchsorted(dataset.truth.run, np.arange(len(dataset.run_names)))]
+        folds = _by_group(began.argsort(kind="stable").argsort()[dataset.truth.run], usable)
         return folds, f"{len(folds)} folds of whole runs"
     gap = (HISTORY_WINDOWS + 1) * dataset.timing.window_cells
     row = np.arange(len(usable))

@@ -39,6 +39,7 @@ class Data(Struct, kw_only=True):
 
 class InputScore(Struct):
     name: str
+    influence: float
     importance: float
     dispensable: bool
 
@@ -124,8 +125,8 @@ def measure(
         runs=score_parts(truth, answers, rows, [run.name for run in runs]),
         furnaces=score_parts(truth, answers, rows, furnaces) if len(set(furnaces)) > 1 else [],
         inputs=sorted(
-            (InputScore(spec.name, spec.importance, spec.dispensable) for spec in card.inputs),
-            key=lambda item: -item.importance,
+            (InputScore(spec.name, spec.influence, spec.importance, spec.dispensable) for spec in card.inputs),
+            key=lambda item: -item.influence,
         ),
     )
 

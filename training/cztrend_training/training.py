@@ -30,7 +30,7 @@ Progress = Callable[[str, int], Callable[[], None]]
 
 # The model copes without an input if validation loses no more than this many points of macro-F1.
 MAX_DISPENSABLE_LOSS = 3.0
-_PROOF_WINDOWS = 200
+_PROOF_WINDOWS, _INFLUENCE_WINDOWS = 200, 2000
 _COPY_CORRELATION = 0.98
 _COPY_CELLS = 200_000
 
@@ -79,9 +79,11 @@ def train_model(
         advance()
         losses = dead_input_losses(dataset, sample, held_out, final.inputs)
         advance()
+        influence = final.influence(sample.take(thin(np.arange(len(sample.rows)), _INFLUENCE_WINDOWS)).features)
         strangers = collect_answers(dataset, by_furnace) if by_furnace else None
 
     inputs = [_judged(dataset.inputs[i], loss, scores, recipe) for i, loss in zip(final.inputs, losses, strict=True)]
+    inputs = [replace(spec, influence=round(share, 1)) for spec, share in zip(inputs, influence, strict=True)]
     card = Card(
         target=target,
         recipe=recipe.name,
@@ -128,7 +130,7 @@ def _judged(spec: Input, loss: np.ndarray, scores: Sequence[Scores], recipe: Rec
     lead = now.macro_f1 - max(now.majority_macro_f1, now.shifted_macro_f1)
     small = all(lost <= MAX_DISPENSABLE_LOSS for lost, score in zip(loss, scores, strict=True) if score.verdict.fit)
     copes = bool(recipe.dead_share) and now.fit and small and lead - loss[0] >= CLEAR_LEAD
-    return replace(spec, importance=round(float(loss[0]), 2), dispensable=bool(copes))
+    return replace(spec, importance=round(float(loss[0]), 1) + 0.0, dispensable=bool(copes))
 
 
 def _near_copies(dataset: Dataset, inputs: Sequence[int]) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import joblib
@@ -22,8 +23,8 @@ from cztrend_training.scores import Answers, confusion, macro_f1
 T = TypeVar("T")
 
 _CHUNK = 4096
-_CALIBRATION_WINDOWS = 20_000
-_DEAD_INPUT_WINDOWS = 4000  # of each fold
+_CALIBRATION_WINDOWS = 12_000
+_DEAD_INPUT_WINDOWS = 3000  # of each fold
 # Each worker holds its own copy of the training sample.
 _MAX_WORKERS = 4
 
@@ -73,9 +74,10 @@ def calibrate(dataset: Dataset, folds: Sequence[HeldOut]) -> Blend:
 def collect_answers(dataset: Dataset, folds: Sequence[HeldOut]) -> Answers:
     """Each fold is calibrated on the others, so that not even that has seen its windows."""
     answers = Answers.none(len(dataset.whole))
-    for fold in folds:
+    others = ([other for other in folds if other is not fold] or [fold] for fold in folds)
+    for fold, blend in zip(folds, in_parallel(partial(calibrate, dataset, rest) for rest in others), strict=True):
         network = fold.fitted.network
-        network.blend = calibrate(dataset, [other for other in folds if other is not fold] or [fold])
+        network.blend = blend
         probabilities, shapes = network.blend(fold.log_probabilities, fold.shapes)
         answers.probabilities[fold.rows] = probabilities.numpy()
         answers.trends[fold.rows] = probabilities.argmax(dim=-1).numpy() + 1
@@ -85,15 +87,16 @@ def collect_answers(dataset: Dataset, folds: Sequence[HeldOut]) -> Answers:
 
 def dead_input_losses(dataset: Dataset, sample: Sample, folds: Sequence[HeldOut], inputs: Sequence[int]) -> np.ndarray:
     """Inputs by horizons: the points of macro-F1 that are lost without each input."""
-    tables = np.zeros((len(inputs) + 1, 2, CLASSES + 1, CLASSES + 1))
-    for fold in folds:
-        part = sample.take(
-            thin(
-                np.flatnonzero(np.isin(sample.rows, fold.rows) & dataset.truth.scored[sample.rows]), _DEAD_INPUT_WINDOWS
-            )
-        )
+
+    def confusions(fold: HeldOut) -> np.ndarray:
+        scored = np.isin(sample.rows, fold.rows) & dataset.truth.scored[sample.rows]
+        part = sample.take(thin(np.flatnonzero(scored), _DEAD_INPUT_WINDOWS))
+        tables = np.zeros((len(inputs) + 1, 2, CLASSES + 1, CLASSES + 1))
         for i, without in enumerate([None, *inputs] if len(part.rows) else []):
-            said = fold.fitted.network.blend(*fold.fitted.members(part.features, without))[0].argmax(dim=-1).numpy() + 1
-            tables[i] += [confusion(part.trends[:, horizon], said[:, horizon]) for horizon in range(2)]
-    scores = macro_f1(tables)
+            probabilities, _ = fold.fitted.network.blend(*fold.fitted.members(part.features, without))
+            said = probabilities.argmax(dim=-1).numpy() + 1
+            tables[i] = [confusion(part.trends[:, horizon], said[:, horizon]) for horizon in range(2)]
+        return tables
+
+    scores = macro_f1(np.sum(in_parallel(partial(confusions, fold) for fold in folds), axis=0))
     return scores[0] - scores[1:]

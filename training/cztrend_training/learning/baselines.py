@@ -106,7 +106,7 @@ class PaperMethods:
 def ridge(sample: Sample, features: Features, window_cells: int) -> Classifier:
     """Regress the slope and the curvature, and apply the labelling rule."""
     standardise = standardiser(sample.features)
-    weights = fit_ridge(standardise(sample.features), sample.shapes, sample.trends).weights[0]
+    weights = fit_ridge(standardise(sample.features), sample.shapes, sample.trends, plain=True).weights[0]
 
     def classify(windows: np.ndarray) -> np.ndarray:
         estimate = standardise(features(windows)).reshape(len(windows), -1) @ weights[:-1] + CONSTANT * weights[-1]

@@ -30,20 +30,25 @@ _MAX_LOG_SHARPENING = 2.0
 
 
 class Dbn(nn.Module):
-    """One network for each of the recipe's noise levels, side by side along the first axis."""
+    """One network for each of the recipe's members, side by side along the first axis."""
 
     deadband: Tensor
     answers: Tensor
     sharpness: Tensor
+    guided: Tensor
+    sees: Tensor
 
-    def __init__(self, recipe: Recipe, size: int, deadband: float = 0.0) -> None:
+    def __init__(self, recipe: Recipe, visible: Tensor, deadband: float = 0.0) -> None:
         super().__init__()
         self.recipe = recipe
         self._per_horizon = CLASSES if recipe.is_paper else 2 + 2 * _QUESTIONS
-        members, sizes = len(recipe.noise), [size, *recipe.dbn_layers, 2 * self._per_horizon]
+        members, sizes = len(recipe.members), [visible.shape[1], *recipe.dbn_layers, 2 * self._per_horizon]
         self.weights = nn.ParameterList(torch.zeros(members, m, n) for m, n in pairwise(sizes))
         self.biases = nn.ParameterList(torch.zeros(members, 1, n) for n in sizes[1:])
         self.register_buffer("deadband", torch.tensor(deadband, dtype=torch.float32))
+        guided = torch.tensor([float(member.estimate) for member in recipe.members])
+        self.register_buffer("guided", guided.view(-1, 1, 1, 1), persistent=False)
+        self.register_buffer("sees", visible.unsqueeze(-1), persistent=False)
         rule = torch.tensor(_RULE).T
         self.register_buffer("answers", -torch.cat((rule == 1, rule == -1)).float(), persistent=False)
         self.register_buffer("sharpness", torch.tensor(_SHARPNESS), persistent=False)
@@ -67,15 +72,15 @@ class Dbn(nn.Module):
     def forward(self, x: Tensor, estimate: Tensor) -> tuple[Tensor, Tensor]:
         """Members by windows by horizons by: log-probabilities; and the slope and curvature."""
         *hidden, (top_weight, top_bias) = zip(self.weights, self.biases, strict=True)
+        hidden[0] = hidden[0][0] * self.sees, hidden[0][1]
         for weight, bias in hidden:
             x = self._activate(x @ weight + bias)
-        top = (x @ top_weight + top_bias).reshape(len(self.recipe.noise), -1, 2, self._per_horizon)
+        top = (x @ top_weight + top_bias).reshape(len(self.recipe.members), -1, 2, self._per_horizon)
         estimate = estimate.reshape(1, -1, 2, 2)
         if self.recipe.is_paper:
             return functional.log_softmax(top, dim=-1), estimate
         shape, sharpening, lean = top.split([2, _QUESTIONS, _QUESTIONS], dim=-1)
-        if self.recipe.estimate:
-            shape = shape + estimate
+        shape = shape + self.guided * estimate
         yes = self._margins(shape) * self.sharpness * sharpening.clamp(-6, _MAX_LOG_SHARPENING).exp() + lean
         return functional.softplus(torch.cat((-yes, yes), dim=-1)) @ self.answers, shape
 

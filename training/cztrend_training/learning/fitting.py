@@ -22,7 +22,7 @@ from cztrend_training.learning.sample import Sample, thin
 
 _PRETRAINING_WINDOWS = 10_000
 _NOISE_ROWS = 4096
-_CHUNK = 4096
+_CHUNK = 512  # small enough to stay in the cache
 
 
 @contextmanager
@@ -51,6 +51,12 @@ class Fitted:
             for part in np.split(features, range(_CHUNK, len(features), _CHUNK))
         ]
         return torch.cat([part[0] for part in parts], dim=1), torch.cat([part[1] for part in parts], dim=1)
+
+    @torch.no_grad()
+    def influence(self, features: np.ndarray) -> list[float]:
+        """Each of its inputs' share of the estimated changes, in percent."""
+        pushes = self.network(torch.from_numpy(features[:, self.inputs]), torch.zeros(len(features)).long())[2]
+        return (100 * pushes.abs().sum(dim=0) / (pushes.abs().sum() + 1e-30)).tolist()
 
 
 @dataclass
@@ -81,6 +87,13 @@ def prepare(sample: Sample, recipe: Recipe, seed: int) -> Prepared:
     return Prepared(fusion, inputs, scaled, estimates, trends, shapes, sample.unit, sample.deadband)
 
 
+def _distrust(fusion: Fusion) -> Tensor:
+    """More noise for the features of an input that the ridge estimate makes little of."""
+    energy = fusion.ridge[0].view(fusion.inputs, fusion.width, -1).square().sum(dim=1) + 1e-20
+    share = (energy / energy.sum(dim=0)).mean(dim=1)
+    return ((share * fusion.inputs).clamp(min=0.01) ** -0.25).repeat_interleave(fusion.width)
+
+
 def fit_dbn(data: Prepared, recipe: Recipe, seed: int) -> Fitted:
     generator, fusion = torch.Generator().manual_seed(seed), data.fusion
 
@@ -89,18 +102,19 @@ def fit_dbn(data: Prepared, recipe: Recipe, seed: int) -> Fitted:
         estimate = data.estimates[dead, rows]
         return fusion.extend(fusion.weigh(fusion.levels(data.scaled[rows], dead)), estimate, dead), estimate
 
-    dbn = Dbn(recipe, fusion.size, data.deadband)
+    dbn = Dbn(recipe, fusion.visible(), data.deadband)
     some = torch.from_numpy(thin(np.arange(len(data.scaled)), _PRETRAINING_WINDOWS))
     clean = fuse(some, torch.zeros_like(some))[0]
     dbn.pretrain(clean, generator)
 
     # Noise in proportion to each weighted feature's spread. Drawing it is slow, so it is drawn once.
     spread = clean.std(dim=0)
+    spread[: len(fusion.centre)] *= _distrust(fusion)
     spread[fusion.weighted :] = 0
-    noise = torch.randn(_NOISE_ROWS, fusion.size, generator=generator) * spread
-    is_raw = torch.zeros(fusion.size, dtype=torch.long)
+    noise = torch.randn(_NOISE_ROWS, len(spread), generator=generator) * spread
+    is_raw = torch.zeros(len(spread), dtype=torch.long)
     is_raw[RAW : fusion.inputs * fusion.width : fusion.width] = 1
-    levels = torch.tensor(recipe.noise)[:, None, is_raw]
+    levels = torch.tensor([(member.noise, member.level_noise) for member in recipe.members])[:, None, is_raw]
     counts = torch.bincount(data.trends.ravel(), minlength=CLASSES + 1)[1:]
     class_weights = (counts + 20.0) ** -recipe.balance
     optimiser = torch.optim.AdamW(dbn.parameters(), recipe.rate, weight_decay=recipe.weight_decay, fused=True)

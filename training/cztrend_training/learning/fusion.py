@@ -49,7 +49,6 @@ class Fusion(nn.Module):
         # The paper's autoencoder sees the raw values; ours sees all of a window's features.
         self.sae = StackedAutoencoder([inputs if recipe.is_paper else count, *recipe.sae_layers])
         self.weighted = count + (recipe.sae_layers[-1] if recipe.sae_layers else 0)
-        self.size = self.weighted + 4 * recipe.estimate + inputs * bool(recipe.dead_share)
         self.register_buffer("centre", torch.zeros(count, dtype=torch.float64))
         self.register_buffer("gain", torch.ones(count, dtype=torch.float64))
         self.register_buffer("ridge", torch.zeros(inputs + 1, count, 4))
@@ -86,13 +85,19 @@ class Fusion(nn.Module):
         """The weights come last: scaling after them would undo them."""
         return (levels - self.offset) * self.weights
 
+    def visible(self) -> Tensor:
+        """Members by features: 1 for each part of `extend` that a member gets."""
+        parts = torch.tensor([self.weighted, self.inputs * bool(self.recipe.dead_share), 4 * self.recipe.estimate])
+        gets = torch.tensor([(member.features, True, member.estimate) for member in self.recipe.members])
+        return gets.float().repeat_interleave(parts, dim=1)
+
     def extend(self, weighted: Tensor, estimate: Tensor, dead: Tensor) -> Tensor:
         """All that the DBN sees."""
         parts = [weighted]
-        if self.recipe.estimate:
-            parts.append(_ESTIMATE_GAIN * _squash(estimate))
         if self.recipe.dead_share:
             parts.append(self.flags[dead])
+        if self.recipe.estimate:
+            parts.append(_ESTIMATE_GAIN * _squash(estimate))
         return torch.cat(parts, dim=1)
 
 

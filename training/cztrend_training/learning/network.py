@@ -73,7 +73,7 @@ class Network(nn.Module):
 
     def __init__(self, fusion: Fusion, dbn: Dbn, unit: float) -> None:
         super().__init__()
-        self.fusion, self.dbn, self.blend = fusion, dbn, Blend(len(dbn.recipe.noise))
+        self.fusion, self.dbn, self.blend = fusion, dbn, Blend(len(dbn.recipe.members))
         # The change over a window, from u = -1 to 1, is twice the slope.
         self.register_buffer("unit", torch.tensor(2 * unit, dtype=torch.float32))
 
@@ -81,7 +81,7 @@ class Network(nn.Module):
     def blank(cls, recipe: Recipe, inputs: int, width: int) -> "Network":
         """A network to load a checkpoint into."""
         fusion = Fusion(recipe, inputs, width)
-        return cls(fusion, Dbn(recipe, fusion.size), 1.0)
+        return cls(fusion, Dbn(recipe, fusion.visible()), 1.0)
 
     def members(self, features: Tensor, dead: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each DBN's log-probabilities and shapes before calibration, and the inputs' influence."""

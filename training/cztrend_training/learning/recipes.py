@@ -19,11 +19,19 @@ _SPANS = [(0, 20), (0, 40), (0, 10), (10, 20), (0, 5), (0, 60), (5, 20), (15, 20
 _SPANS += [(10, 10), (20, 10)]
 
 
+class Member(Struct, frozen=True, forbid_unknown_fields=True):
+    """One of the DBNs that are trained side by side. Validation decides how they are mixed."""
+
+    noise: Amount = 0.0  # added in training to the features of movement, in standard deviations
+    level_noise: Amount = 0.0  # and to the raw values
+    estimate: bool = True  # it gets the ridge estimate as a feature level, and starts its answer from it
+    features: bool = True  # it gets the raw, shallow and deep features
+
+
 class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: Literal["fused", "paper"]
     inputs: Annotated[int, Meta(ge=1)]  # paper: how many SVM-RFE leaves. fused: how many always stay
     shapes: bool  # slopes and curvatures as features
-    estimate: bool  # the ridge estimate as a feature level, and as the start of the DBN's answer
     weighted: bool  # mutual-information weights
     sae_layers: Layers
     sae_rate: Rate
@@ -34,9 +42,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rate: Rate
     steps: Annotated[int, Meta(ge=20, le=1_000_000)]
     weight_decay: Amount
-    # One DBN is trained for each pair, and validation decides how they are mixed. The first number is the
-    # training noise on features of movement, the second on the raw values, in standard deviations.
-    noise: Annotated[tuple[tuple[Amount, Amount], ...], Meta(min_length=1, max_length=8)]
+    members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=8)]
     shape_weight: Amount  # of the slope's and curvature's error in the loss, beside the class's
     balance: Annotated[float, Meta(ge=0, le=1)]  # rare classes count by their frequency to minus this power
     dead_share: Annotated[float, Meta(ge=0, le=0.9)]  # of training windows that do without one input
@@ -44,6 +50,10 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def is_paper(self) -> bool:
         return self.name == "paper"
+
+    @property
+    def estimate(self) -> bool:
+        return any(member.estimate for member in self.members)
 
     def spans(self, window_cells: int) -> list[tuple[int, int]]:
         if not self.shapes:
@@ -56,7 +66,6 @@ FUSED = Recipe(
     name="fused",
     inputs=16,
     shapes=True,
-    estimate=True,
     weighted=True,
     sae_layers=(48, 16),
     sae_rate=0.01,
@@ -67,9 +76,14 @@ FUSED = Recipe(
     rate=0.008,
     steps=800,
     weight_decay=0.4,
-    noise=((0.2, 0.1), (0.4, 0.4), (0.7, 0.1), (1.5, 1.5)),
-    shape_weight=8.0,
-    balance=0.25,
+    # From the one that can learn the most to the one that can overfit the least; then two for a plant
+    # that is far from linear.
+    members=(
+        *(Member(0.2, 0.1), Member(0.8, 0.8), Member(features=False)),
+        *(Member(0.2, 0.1, estimate=False), Member(0.7, 0.1, estimate=False)),
+    ),
+    shape_weight=5.0,
+    balance=0.3,
     dead_share=0.08,
 )
 
@@ -78,7 +92,6 @@ PAPER = Recipe(
     name="paper",
     inputs=8,
     shapes=False,
-    estimate=False,
     weighted=True,
     sae_layers=(12, 18, 5),
     sae_rate=0.01,
@@ -89,7 +102,7 @@ PAPER = Recipe(
     rate=0.1,
     steps=2000,
     weight_decay=0.0,
-    noise=((0.0, 0.0),),
+    members=(Member(estimate=False),),
     shape_weight=0.0,
     balance=0.0,
     dead_share=0.0,

@@ -1,7 +1,7 @@
 """Ridge regression of the target's slope and curvature, also with any one input left out.
 
 It works on Gram matrices, since the penalty, the inner folds and every left-out input then share one
-pass over the data.
+pass over the data. Two earlier passes decide how much each window counts and each feature is penalised.
 """
 
 from collections.abc import Iterator
@@ -9,10 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cztrend.features import RAW
+
 _INNER_FOLDS = 4
-_PENALTIES = 10.0 ** np.arange(-5, 0.6, 0.5)  # per window
+_PENALTIES = 10.0 ** np.arange(-5, 1.1, 0.5)  # per window
 # The constant is so large that the penalty all but spares the intercept.
 CONSTANT = 100.0
+# Levels drift from run to run while the dynamics stay, so they start with this much less say.
+_LEVEL_SCALE = 0.2
+_PASSES, _PASS_PENALTY = 2, 0.1
+# An input that seems needless keeps this much say, so that it can stand in for one that dies.
+_LEAST_SCALE = 0.05
 
 
 class Ridge(NamedTuple):
@@ -26,12 +33,13 @@ class _Problem:
     """One horizon's regression, split into contiguous blocks."""
 
     def __init__(self, design: np.ndarray, shapes: np.ndarray, known: np.ndarray) -> None:
+        """`known` is each window's weight, and 0 without a label."""
         self.blocks = [
             slice(len(design) * i // _INNER_FOLDS, len(design) * (i + 1) // _INNER_FOLDS) for i in range(_INNER_FOLDS)
         ]
-        self.grams, self.moments, self.energy = [], [], float((shapes[known] ** 2).sum())
+        self.grams, self.moments, self.energy = [], [], float(known @ (shapes**2).sum(axis=1))
         for block in self.blocks:
-            x, y = design[block][known[block]], shapes[block][known[block]]
+            x, y = (side[block] * np.sqrt(known[block, None], dtype=float) for side in (design, shapes))
             self.grams.append(x.T @ x)
             self.moments.append(x.T @ y)
         self.gram, self.moment = np.sum(self.grams, axis=0), np.sum(self.moments, axis=0)
@@ -42,7 +50,7 @@ class _Problem:
             turned = (vectors.T @ (self.moment - moment))[:, None] / (values[:, None] + penalties)[..., None]
             estimates = design[block] @ (vectors @ turned.reshape(len(values), -1))
             misses = np.abs(estimates.reshape(-1, len(penalties), 2) - shapes[block][:, None])
-            errors += misses[known[block]].sum(axis=(0, 2))
+            errors += misses[known[block] > 0].sum(axis=(0, 2))
         self.penalty = penalties[errors.argmin()]
 
     def inner(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -71,8 +79,29 @@ def _design(scaled: np.ndarray) -> np.ndarray:
     return np.column_stack((scaled.reshape(len(scaled), -1), np.full(len(scaled), CONSTANT)))
 
 
-def fit_ridge(scaled: np.ndarray, shapes: np.ndarray, trends: np.ndarray) -> Ridge:
-    """`scaled` is windows by inputs by features, in the order of time."""
+def _emphasis(design: np.ndarray, shapes: np.ndarray, known: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """A weight for each window and a scale for each column, from fits that are refined in turn.
+
+    Huber's weights keep a few wild windows from steering the fit. The scales ease the penalty on the inputs,
+    and to a lesser degree the kinds of feature, that the fit before leaned on.
+    """
+    prior = np.ones((design.shape[1] // width, width))
+    prior[:, RAW] = _LEVEL_SCALE
+    trust, scales = known.astype(float), np.append(prior, 1)
+    for _ in range(_PASSES):
+        x = design * np.sqrt(trust)[:, None]
+        gram = x.T @ x * np.outer(scales, scales) + _PASS_PENALTY * max(trust.sum(), 1) * np.eye(len(scales))
+        weights = scales[:, None] * np.linalg.solve(gram, scales[:, None] * (design.T @ (shapes * trust[:, None])))
+        misses = np.linalg.norm(design @ weights - shapes, axis=1) + 1e-12
+        trust = known * np.minimum(1, np.median(misses[known]) / misses) if known.any() else trust
+        energy = (weights[:-1] ** 2).sum(axis=1).reshape(prior.shape) / prior**2 + 1e-30
+        relevance = np.outer(energy.sum(axis=1) ** 0.5, energy.sum(axis=0) ** 0.25)
+        scales = np.append(prior * np.maximum(relevance / np.sqrt((relevance**2).mean()), _LEAST_SCALE), 1)
+    return trust, scales
+
+
+def fit_ridge(scaled: np.ndarray, shapes: np.ndarray, trends: np.ndarray, *, plain: bool = False) -> Ridge:
+    """`scaled` is windows by inputs by features, in the order of time. `plain` treats all of them alike."""
     count, inputs, width = scaled.shape
     design = _design(scaled)
 
@@ -81,10 +110,14 @@ def fit_ridge(scaled: np.ndarray, shapes: np.ndarray, trends: np.ndarray) -> Rid
 
     weights, held_out = [], np.empty((inputs + 1, count, 2, 2), np.float32)
     for horizon in range(2):
-        problem = _Problem(design, shapes[:, horizon], trends[:, horizon] > 0)
-        weights.append(variants(*problem.whole()))
+        trust, scales = trends[:, horizon] > 0, np.ones(design.shape[1])
+        if not plain:
+            trust, scales = _emphasis(design, shapes[:, horizon], trust, width)
+        problem = _Problem(design * scales, shapes[:, horizon], trust)
+        weights.append(variants(*problem.whole()) * scales[:, None])
         for block, fit in zip(problem.blocks, problem.inner(), strict=True):
-            held_out[:, block, horizon] = np.tensordot(variants(*fit), design[block], (1, 1)).transpose(0, 2, 1)
+            estimates = np.tensordot(variants(*fit) * scales[:, None], design[block], (1, 1))
+            held_out[:, block, horizon] = estimates.transpose(0, 2, 1)
     return Ridge(np.concatenate(weights, axis=2), held_out.reshape(inputs + 1, count, 4))
 
 
