@@ -49,6 +49,8 @@ TEXTS = {
     "UTF-16": lambda f: text(f, separator="\t").encode("utf-16"),
     "GBK": lambda f: text(f.with_columns(pl.lit("等径").alias("运行模式"))).encode("gbk"),
     "Windows-1252 units": lambda f: under_header(f, ",°C" * (f.width - 1)).encode("cp1252"),
+    "UTF-8 minus signs": lambda f: text(f).replace(",-", ",−"),
+    "trailing minus signs": lambda f: re.sub(r",-([\d.]+)", r",\1-", text(f)),
     "titles": lambda f: "Puller 7 export\nFrom:,2026-01-25\n\n" + text(f),
     "blank rows": lambda f: text(f).replace("\n2026-01-25 06:3", "\n\n,,,\n2026-01-25 06:3"),
     "footer": lambda f: text(f) + "\nEnd of export\n",

@@ -32,6 +32,8 @@ class Model:
         # The default pool spins, and burns a hundred times the CPU that one thread needs.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_cpu_mem_arena = False
+        # The graph is too small to gain from rewriting.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
         try:
             self._session = onnxruntime.InferenceSession(

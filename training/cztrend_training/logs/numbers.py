@@ -20,7 +20,9 @@ def _proves(series: pl.Series, mark: str) -> bool:
 
 
 def _tidy(series: pl.Series) -> pl.Series:
-    return series.str.replace("−", "-", literal=True).str.replace_all(rf"(\d){_GROUPING}(\d{{3}})", "${1}${2}")
+    """Full-width digits, other minus signs, and spaces between the thousands."""
+    series = series.str.normalize("NFKC").str.replace(r"^(?:−(.+)|\(([\d.,]+)\)|([\d.,]+)-)$", "-${1}${2}${3}")
+    return series.str.replace_all(rf"(\d){_GROUPING}(\d{{3}})", "${1}${2}")
 
 
 class Numbers:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import fastexcel
 import polars as pl
 
@@ -29,7 +29,7 @@ MAX_VALUES = 500_000_000
 # The column that holds each row's line in the file, for messages.
 LINE = "\0line"
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "gb18030"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252", "gb18030"]
 _HEAD_ROWS = 200
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _NUMBER = re.compile(r"[-+−]?[\d.,' \u00a0\u202f]*\d[.,]?(e[-+]?\d+)?", re.IGNORECASE)
@@ -127,11 +127,9 @@ def _read_excel(path: Path) -> Iterator[Table]:
 
 def _read_text(path: Path, encoding: str | None) -> Table:
     content = path.read_bytes()
+    encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
     if encoding is None:
-        match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
-        if match is None:
-            raise CztrendError(f"{path} is not text in a usual encoding; if it is text, name its --encoding")
-        encoding = match.encoding
+        raise CztrendError(f"{path} is not text in a usual encoding; if it is text, name its --encoding")
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
