@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from lightgbm import LGBMClassifier
-from sklearn.linear_model import Ridge, RidgeClassifierCV
+from sklearn.linear_model import RidgeClassifier, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sktime.transformations.panel.rocket import MiniRocketMultivariate
@@ -18,7 +18,7 @@ from cztrend_training.learning.sample import thin
 Classifier = Callable[[np.ndarray], np.ndarray]
 
 _SPANS = [(0, 5), (0, 10), (0, 20), (0, 40), (0, 60), (10, 20), (20, 20), (30, 20), (40, 20)]
-_ROCKET_WINDOWS = 6000
+_ROCKET_WINDOWS = 15_000
 
 
 def _features(windows: np.ndarray) -> np.ndarray:
@@ -36,11 +36,14 @@ def majority(data: Dataset) -> Classifier:
 
 def ridge(data: Dataset) -> Classifier:
     rows = _rows(data)
-    model = make_pipeline(StandardScaler(), Ridge(10))
-    model.fit(_features(data.windows(rows)), data.truth.shapes[rows].reshape(-1, 4))
+    x, penalties = _features(data.windows(rows)), len(rows) * np.logspace(-4, 1, 6)
+    models = [
+        make_pipeline(StandardScaler(), RidgeCV(penalties, cv=4, scoring="neg_mean_absolute_error")).fit(x, shapes)
+        for shapes in data.truth.shapes[rows].swapaxes(0, 1)
+    ]
 
     def classify(windows: np.ndarray) -> np.ndarray:
-        b, c = model.predict(_features(windows)).reshape(-1, 2).T
+        b, c = np.hstack([model.predict(_features(windows)) for model in models]).reshape(-1, 2).T
         return shapes_of(b, c, 20).trends(data.truth.deadband).reshape(-1, 2)
 
     return classify
@@ -65,7 +68,7 @@ def minirocket(data: Dataset) -> Classifier:
     transform = rocket_transform(data.windows(rows))
     scaler = StandardScaler()
     x = scaler.fit_transform(transform(data.windows(rows)))
-    models = [RidgeClassifierCV(np.logspace(1, 5, 5)).fit(x, trends) for trends in data.truth.trends[rows].T]
+    models = [RidgeClassifier(alpha=len(x)).fit(x, trends) for trends in data.truth.trends[rows].T]
 
     def classify(windows: np.ndarray) -> np.ndarray:
         others = scaler.transform(transform(windows))

@@ -16,7 +16,7 @@ FAR_WIDTHS = 0.5
 ABSURD_WIDTHS = 5.0
 ABSURD_SHARE = 0.1
 # A wrong unit can stay inside the range (tonnes for kilograms). Then its movement gives it away.
-SWING_TOO_LITTLE = 0.1
+SWING_TOO_LITTLE = 0.25
 SWING_TOO_MUCH = 2.0
 # Drift is a mean over this many windows (3 h by default) beyond this many standard deviations.
 DRIFT_WINDOWS = 9
