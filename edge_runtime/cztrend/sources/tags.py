@@ -17,6 +17,8 @@ Deliver = Callable[[int, Row], None]
 
 # Where the tags come one by one, a cell waits this long for the last of them.
 _TOPIC_PER_TAG_LATENESS_MS = 5000
+# A PLC is polled well within its usual interval, so that no update falls between two polls.
+_POLL_MS = 1000
 
 
 class Source(Protocol):
@@ -48,7 +50,7 @@ class Tags:
         self._phase_column = len(card.inputs) if self.phase else None
         if self.phase:
             self.on_change.add(len(card.inputs))
-        self.interval_ms = min(card.step_ms, *(spec.interval_ms for spec in card.inputs))
+        self.interval_ms = min(_POLL_MS, card.step_ms, *(spec.interval_ms for spec in card.inputs))
         self.arrival_time = source.arrival_time
         self._validate(config, card)
         tags = [source.tags.get(name) or Tag() for name in self.names]
