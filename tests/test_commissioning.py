@@ -126,3 +126,4 @@ def test_rehearse_steps_through_everything_and_clears_up(plant):
     late.wait("cztrend/marker")
     assert len(late.messages) == 1
     assert "real furnace" in refuse("rehearse", plant.config, "--furnace", "cz01")
+    assert "goes into MQTT topics" in refuse("rehearse", plant.config, "--furnace", "cz01/trend")

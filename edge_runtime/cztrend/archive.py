@@ -9,12 +9,9 @@ import numpy as np
 from cztrend.card import Phase
 from cztrend.files import write_csv
 from cztrend.grid import Cells
-from cztrend.result import Result
+from cztrend.result import RESULT_PREFIX, Result
 from cztrend.store import Record, StoreReader
 from cztrend.times import format_stamp
-
-# In a dumped log the results' columns start with this, and the log reader takes none of them as an input.
-RESULT_PREFIX = "cztrend_"
 
 
 def describe_layout(step_ms: int, names: Sequence[str], phase: Phase | None) -> str:

@@ -16,8 +16,8 @@ from cztrend.model import Model
 from cztrend.result import Result
 from cztrend.trends import DIRECTIONS, Status
 
-# Cells judged at once, which bounds the memory that a long run takes.
-_CHUNK_CELLS = 2048
+# Cells judged at once: few enough for their windows to stay in the CPU's cache.
+_CHUNK_CELLS = 256
 _DRIVERS = 3
 
 

@@ -53,10 +53,13 @@ def _staged(status: Status, trend: int, alert: str, lasts_ms: int) -> Result:
 
 def under_test_name(config: Config, name: str | None) -> Config:
     furnace = name or config.furnace + SUFFIX
-    node = config.sparkplug and replace(config.sparkplug, node=name or config.sparkplug.node + SUFFIX)
-    if furnace == config.furnace or (node and node == config.sparkplug):
+    if furnace in (config.furnace, config.sparkplug and config.sparkplug.node):
         raise CztrendError(f"{furnace} is the real furnace; a rehearsal needs another name")
-    return replace(config, furnace=furnace, sparkplug=node)
+    try:
+        node = config.sparkplug and replace(config.sparkplug, node=name or config.sparkplug.node + SUFFIX)
+        return replace(config, furnace=furnace, sparkplug=node)
+    except ValueError as error:
+        raise CztrendError(f"--furnace: {error}") from error
 
 
 def rehearse(config: Config, *, pause_ms: int, tell: Callable[[Result], None]) -> None:

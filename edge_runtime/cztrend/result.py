@@ -7,6 +7,9 @@ from msgspec import Struct
 from cztrend.times import format_stamp
 from cztrend.trends import NAMES, Status
 
+# In a dumped log the results' columns start with this, and the log reader takes none of them as an input.
+RESULT_PREFIX = "cztrend_"
+
 
 class Result(Struct, kw_only=True, gc=False):
     time: str

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from cztrend.errors import CztrendError
 
@@ -56,6 +57,7 @@ def now_ms() -> int:
     return round(datetime.now(UTC).timestamp() * 1000)
 
 
+@lru_cache(maxsize=16)  # a result's time was an earlier one's `valid_until`
 def format_stamp(ms: int) -> str:
     moment = _EPOCH + timedelta(milliseconds=ms)
     return moment.isoformat(timespec="milliseconds" if ms % 1000 else "seconds")[:-6] + "Z"

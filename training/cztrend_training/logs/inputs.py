@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cztrend.archive import RESULT_PREFIX
 from cztrend.card import MAX_INPUTS
 from cztrend.errors import CztrendError
+from cztrend.result import RESULT_PREFIX
 from cztrend_training.logs.reader import Log
 from cztrend_training.logs.tables import fold
 
