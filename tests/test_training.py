@@ -276,3 +276,15 @@ def test_predict_names_a_missing_column_and_spares_its_input(model_file, pull, t
     pl.read_csv(log).drop("melt_level").write_csv(log)
     assert "no column melt_level" in refuse("predict", model_file, log, "-o", tmp_path / "out.csv")
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_odd_columns_do_not_break_training(train, tmp_path):
+    row = pl.int_range(pl.len())
+    odd = {"huge": pl.col("noise") * 1e200, "tiny": pl.col("noise") * 1e-200, "once": (row == 50).cast(int)}
+    frame = toy(rows=900).with_columns(**odd, flag=row // 200 % 2 == 0, slow=pl.when(row % 15 == 0).then("noise"))
+    assert "huge: 900 bad values" in succeed(*train([frame])).stderr
+    assert metrics(tmp_path / "out")["trend"]["verdict"]["fit"]
+
+
+def test_settings_that_diverge_get_a_message(train):
+    assert "diverged" in refuse(*train([toy(rows=900)], config=TINY.replace("rbm_steps = 10", "rbm_rate = 1.0")))

@@ -1,5 +1,6 @@
 """The commands that look at logs, or turn one into a table."""
 
+from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -107,7 +108,8 @@ def predict(model_file: Path, logs: tuple[Path, ...], options: LogOptions, outpu
     from cztrend.files import write_csv
     from cztrend.model import Model
     from cztrend.result import Result
-    from cztrend_training.commands.console import read_for, spare_inputs, tell_notes
+    from cztrend.times import format_duration
+    from cztrend_training.commands.console import read_for, spare_inputs, tell, tell_notes
     from cztrend_training.replay import Replay
 
     spare_inputs(output, [model_file, *logs])
@@ -121,13 +123,19 @@ def predict(model_file: Path, logs: tuple[Path, ...], options: LogOptions, outpu
     numbers = ["trend", "confidence", "change", *(f"p{code}" for code in range(1, 8))]
     now, ahead = ([keys.index(prefix + key) for key in numbers] for prefix in ("", "next_"))
 
+    statuses = Counter[str]()
+
     def rows() -> Iterator[list[object]]:
         for run in log.runs:
             for _, results in replay.results(run):
                 for result in results:
+                    statuses[result.status] += 1
                     row = [*values(result), run.name]
                     for i in now * (not result.trend) + ahead * (not result.next_trend):
                         row[i] = None
                     yield row
 
     write_csv(output, [*keys, "run"], rows())
+    if statuses.keys() <= {"check_function", "failure"}:
+        history = format_duration(model.card.history_cells * model.card.step_ms)
+        tell(f"Note: no row has a trend. The first takes {history} of sound readings; see the `reason` column.")

@@ -68,7 +68,7 @@ class PaperMethods:
 
     def _svm(self, encode: Encoder) -> Classifier:
         windows, trends = self._examples(_SVM_WINDOWS)
-        svm = SVC(kernel="sigmoid", C=_SVM_C, gamma="auto").fit(encode(windows), trends)
+        svm = SVC(kernel="sigmoid", C=_SVM_C).fit(encode(windows), trends)
         return lambda windows: svm.predict(encode(windows))
 
     def _rnn(self, encode: Encoder) -> Classifier:

@@ -21,14 +21,18 @@ class Rbm:
         mean = torch.addmm(self.visible_bias, hidden, self.weight.T)
         return mean if self._gaussian else torch.sigmoid(mean)
 
+    def _draw(self, probabilities: Tensor) -> Tensor:
+        """NaN would make torch raise here. Divergence is reported once, after fine-tuning."""
+        return torch.bernoulli(probabilities.nan_to_num(), generator=self._generator)
+
     def gradient(self, data: Tensor, gibbs_steps: int = 1) -> tuple[Tensor, Tensor, Tensor]:
         """The estimate of the log-likelihood's gradient for the weights, the visible and the hidden biases."""
         start = hidden = self.hidden(data)
         dream = data
         for _ in range(gibbs_steps):
-            dream = self.visible(torch.bernoulli(hidden, generator=self._generator))
+            dream = self.visible(self._draw(hidden))
             if not self._gaussian:
-                dream = torch.bernoulli(dream, generator=self._generator)
+                dream = self._draw(dream)
             hidden = self.hidden(dream)
         return (data.T @ start - dream.T @ hidden) / len(data), (data - dream).mean(dim=0), (start - hidden).mean(dim=0)
 

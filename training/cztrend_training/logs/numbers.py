@@ -9,6 +9,8 @@ from cztrend_training.logs.tables import LINE, Table
 # What historians write in the place of a value. Any other text in a column of numbers is bad too; these
 # only keep a mostly dead sensor from being taken for a column of text.
 _MARKERS = r"(?i)^(bad.*|n/?a|#.*|null|none|nan|-+|\?+|no data|i/o timeout|comm fail|shutdown|calc failed|error)$"
+# No measurement is this large. Historians write a float's greatest value for "no value".
+_SENTINEL = 1e30
 _GROUPING = "[ '’\u00a0\u202f]"
 
 
@@ -66,7 +68,7 @@ class Numbers:
             return None
         values = numbers.to_numpy(writable=True)
         present = series.is_not_null().to_numpy()
-        bad = present & ~np.isfinite(values)
+        bad = present & ~(np.abs(values) < _SENTINEL)
         if bad.any():
             good = present & ~bad
             # A tag that is logged less often than the rest may have NaN or NULL in the rows between.
