@@ -133,9 +133,9 @@ def sparrows() -> None:
 def main(folder: Path | None, seeds: int, scratch: Path) -> None:
     folder = folder or simulated_set(scratch)
     sets = list_sets(folder)
-    scores: dict[str, list[np.ndarray]] = {name: [] for name in (*PEERS, "**cztrend**")}
+    scores: dict[str, list[np.ndarray]] = {name: [] for name in PEERS}
     ablations: dict[str, list[np.ndarray]] = {name: [] for name in ABLATIONS}
-    details = []
+    own, details = [], []
     for name, (target, deadband) in sets.items():
         print(f"{name} ...", file=sys.stderr)
         train, test = datasets(folder / name, target, deadband)
@@ -147,13 +147,14 @@ def main(folder: Path | None, seeds: int, scratch: Path) -> None:
             scores[peer].append(scored(classify, test))
         runs = [ours(folder / name, target, deadband, seed, scratch / "model") for seed in range(seeds)]
         figures = [[(run[horizon]["accuracy"], run[horizon]["macro_f1"]) for horizon in HORIZONS] for run in runs]
-        scores["**cztrend**"].append(np.mean(figures, axis=0))
+        own.append(np.mean(figures, axis=0))
         details.append(describe(name, runs, seconds["LightGBM"]))
         with single_threaded():
             found = in_parallel(partial(ablated, train, test, r, s) for r in ABLATIONS.values() for s in range(seeds))
         for variant, by_seed in zip(ABLATIONS, np.reshape(found, (-1, seeds, 2, 2)), strict=True):
             ablations[variant].append(by_seed.mean(axis=0))
-    print_scores("", scores, list(sets))
+    best = list(np.max(list(scores.values()), axis=0))
+    print_scores("", scores | {"best of these": best, "**cztrend**": own}, list(sets))
     header = ["set", "`train`", "LightGBM's fit", "model", "calibration error", "`normal`", "advisories a day"]
     print_table([*header, "false", "largest episodes caught"], details)
     print_scores(", ablated", ablations, list(sets))
