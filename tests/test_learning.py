@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, mutual_info_score
 
 from cztrend_training.learning import ridge
-from cztrend_training.learning.fitting import prepare
+from cztrend_training.learning.fitting import fit_dbn, prepare
 from cztrend_training.learning.fusion import inside_whiskers, select_inputs
 from cztrend_training.learning.information import discretise, fusion_weights, mutual_information
 from cztrend_training.learning.rbm import Rbm
@@ -113,6 +113,17 @@ def test_the_weights_act_on_what_the_dbn_sees(recipe):
 
     assert spreads() > 30
     assert spreads(weighted=False) == pytest.approx(1, abs=0.1)
+
+
+def test_sparsity_silences_the_useless_inputs_first():
+    data = prepare(sample(inputs=3, informative=(0, 1)), FUSED, 0)
+
+    def energies(sparsity):
+        dbn = fit_dbn(data, replace(FUSED, steps=200, sparsity=sparsity), 0).network.dbn
+        return dbn.weights[0][3, :12].reshape(3, -1).abs().sum(dim=1)  # a member without the estimate
+
+    kept = energies(0.3) / energies(0.0)
+    assert kept[2] < 0.5 * kept[:2].min()
 
 
 def test_the_weights_add_up_to_one():

@@ -69,6 +69,11 @@ class Dbn(nn.Module):
         if recipe.is_paper:  # ours starts at 0, which is the ridge estimate's own answer
             self.weights[-1][:] = initial(*self.weights[-1].shape, generator=generator)
 
+    @torch.no_grad()
+    def shrink(self, amount: float) -> None:
+        """Move the first layer's weights toward 0 by `amount`, and stop them there."""
+        self.weights[0].copy_(functional.softshrink(self.weights[0], amount))
+
     def forward(self, x: Tensor, estimate: Tensor) -> tuple[Tensor, Tensor]:
         """Members by windows by horizons by: log-probabilities; and the slope and curvature."""
         *hidden, (top_weight, top_bias) = zip(self.weights, self.biases, strict=True)

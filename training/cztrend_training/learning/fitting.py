@@ -134,6 +134,7 @@ def fit_dbn(data: Prepared, recipe: Recipe, seed: int) -> Fitted:
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
+        dbn.shrink(recipe.sparsity * optimiser.param_groups[0]["lr"])
         schedule.step()
     if not all(parameter.isfinite().all() for parameter in dbn.parameters()):
         raise CztrendError("training diverged; lower `rate` or `rbm_rate` in the --config file")

@@ -42,6 +42,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rate: Rate
     steps: Annotated[int, Meta(ge=20, le=1_000_000)]
     weight_decay: Amount
+    sparsity: Amount = 0.0  # an L1 pull on the first layer's weights, so that features of no use drop out
     members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=8)]
     shape_weight: Amount  # of the slope's and curvature's error in the loss, beside the class's
     balance: Annotated[float, Meta(ge=0, le=1)]  # rare classes count by their frequency to minus this power
@@ -76,6 +77,7 @@ FUSED = Recipe(
     rate=0.008,
     steps=800,
     weight_decay=0.4,
+    sparsity=0.05,
     # From the one that can learn the most to the one that can overfit the least; then two for a plant
     # that is far from linear.
     members=(
