@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from functools import partial
 from typing import Any
 
-import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from cztrend.config import MqttSource, MqttTag
@@ -43,19 +42,12 @@ def _measure(value: Any, depth: int = 1) -> int:
     return sum(_measure(item, depth + 1) for item in (value.values() if isinstance(value, dict) else value))
 
 
-def _decode(payload: bytes | bytearray) -> Any:
-    try:
-        return msgspec.json.decode(payload)
-    except msgspec.DecodeError:
-        # The standard parser is slower, but reads NaN: that makes one tag bad instead of losing the message.
-        return json.loads(payload)
-
-
 def _parse(payload: bytes | bytearray, *, text_allowed: bool) -> Any:
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise _RefusedError("over_limit")
     try:
-        body = _decode(payload)
+        # The standard parser reads NaN, which makes one tag bad instead of losing the whole message.
+        body = json.loads(payload)
     except RecursionError:
         raise _RefusedError("over_limit") from None
     except ValueError:
