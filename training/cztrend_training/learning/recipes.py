@@ -42,7 +42,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rate: Rate
     steps: Annotated[int, Meta(ge=20, le=1_000_000)]
     weight_decay: Amount
-    sparsity: Amount = 0.0  # an L1 pull on the first layer's weights, so that features of no use drop out
+    sparsity: Amount  # an L1 pull on the first layer's weights, so that features of no use drop out
     members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=8)]
     shape_weight: Amount  # of the slope's and curvature's error in the loss, beside the class's
     balance: Annotated[float, Meta(ge=0, le=1)]  # rare classes count by their frequency to minus this power
@@ -104,6 +104,7 @@ PAPER = Recipe(
     rate=0.1,
     steps=2000,
     weight_decay=0.0,
+    sparsity=0.0,
     members=(Member(estimate=False),),
     shape_weight=0.0,
     balance=0.0,
