@@ -188,15 +188,20 @@ class Card(Struct, kw_only=True):
         return names
 
 
+class _Version(Struct):
+    format_version: int
+
+
 def decode_card(text: str) -> Card:
     """Parse a card's JSON, and migrate it if it has an earlier format."""
     try:
-        stored = msgspec.json.decode(text)
-        version = stored["format_version"]
+        version = msgspec.json.decode(text, type=_Version).format_version
         if version not in range(1, FORMAT_VERSION + 1):
             raise ModelError(
                 f"its format version is {version} and this cztrend reads up to {FORMAT_VERSION}; upgrade cztrend"
             )
-        return msgspec.convert(upgrade_card(stored), Card)
+        if version < FORMAT_VERSION:
+            return msgspec.convert(upgrade_card(msgspec.json.decode(text)), Card)
+        return msgspec.json.decode(text, type=Card)
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise ModelError(f"its card is damaged ({error})") from error

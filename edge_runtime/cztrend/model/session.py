@@ -43,11 +43,15 @@ def _open_session(content: bytes) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     # The graph is too small to gain from rewriting.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")  # which would copy every weight
     options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+        providers = ["CPUExecutionProvider"]
+        session = onnxruntime.InferenceSession(content, options, providers=providers, enable_fallback=False)
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise ModelError("it is cut off, damaged or not an ONNX file") from error
+    session._model_bytes = None  # it would keep them, only to fall back on another provider
+    return session
 
 
 class Model:
@@ -55,7 +59,7 @@ class Model:
 
     Attributes:
         digest: The model's id: the start of the file's SHA-256.
-        content: The file's bytes. onnxruntime holds on to them anyway.
+        content: The file's bytes. The service empties it, to save their memory.
         card: The model's card, without its references and what identifies its training runs.
     """
 

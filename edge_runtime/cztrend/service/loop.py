@@ -1,6 +1,5 @@
 """The live service: one loop that joins a source, the station and the publishers."""
 
-import gc
 import logging
 import signal
 import socket
@@ -81,7 +80,6 @@ class Service:
         for number in _SIGNALS:
             signal.signal(number, lambda received, _frame: self._signals.append(received))
         self._outlet.show(self._starting)
-        gc.freeze()  # what is loaded by now lives for ever; do not scan it again and again
         log.info("serving %s with model %s", self._config.furnace, self._station.engine.model.digest)
         self._systemd.send("READY=1")
         chores_due = 0.0

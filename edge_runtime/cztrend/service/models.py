@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from cztrend.config.schema import Config
-from cztrend.errors import CztrendError, ModelError
+from cztrend.errors import CztrendError, ModelError, own_errors
 from cztrend.files import replacing
 from cztrend.model.session import Model
 from cztrend.storage.lock import take_lock
@@ -80,6 +80,7 @@ class ModelCatalog:
         """Load the model in any file, unless it has been loaded."""
         model = next((model for digest, model in self.loaded.items() if has_digest(path, digest)), None)
         model = model or Model.load(path)
+        model.content = b""
         return self.loaded.setdefault(model.digest, model)
 
     def load(self, digest: str) -> Model:
@@ -132,9 +133,9 @@ class ModelCatalog:
             yield self.read()
 
     def keep(self, roles: Roles, model: Model, origin: Path) -> None:
-        """Store a model's bytes and list it in `roles`, with no role yet."""
+        """Store a copy of the model's file `origin`, and list it in `roles`, with no role yet."""
         if not has_digest(self.path(model.digest), model.digest):
-            self._write(self.path(model.digest), model.content)
+            self._write(self.path(model.digest), _content_of(origin, model.digest))
         roles.entries.setdefault(model.digest, Entry(now_ms(), str(origin)))
 
     def write(self, roles: Roles) -> None:
@@ -193,6 +194,14 @@ def has_digest(path: Path, digest: str) -> bool:
     with contextlib.suppress(OSError), path.open("rb") as file:
         return bool(digest) and hashlib.file_digest(file, "sha256").hexdigest().startswith(digest)
     return False
+
+
+@own_errors()
+def _content_of(path: Path, digest: str) -> bytes:
+    content = path.read_bytes()
+    if not hashlib.sha256(content).hexdigest().startswith(digest):
+        raise ModelError(f"{path} changed while it was being installed; try again")
+    return content
 
 
 def model_in_use(config: Config) -> Path:
