@@ -10,7 +10,7 @@ from msgspec import Struct
 from cztrend.core.alert import Alert, AlertRule
 from cztrend.core.cells import Cells, RawCells
 from cztrend.core.drivers import Drivers
-from cztrend.core.findings import Decision, Finding, Kind, decide
+from cztrend.core.findings import Decisions, Finding, Kind
 from cztrend.core.health import Health
 from cztrend.core.residuals import Outcome, ResidualMonitor
 from cztrend.core.stretch import Stretch
@@ -23,7 +23,6 @@ _DIGITS = 6
 _GROSS_DISAGREEMENT = 5.0
 # With this much doubt, the trend without the input is no comfort either.
 _GRAVE_DOUBT = 3.0
-_NORMAL = Decision()
 
 
 class AssessorState(Struct):
@@ -60,6 +59,7 @@ class Assessor:
         # An input that the model needs often decides the direction by right, so it takes twice the doubt.
         self._doubt_weights = np.array([bool(spec.confirmed) / (1 if spec.dispensable else 2) for spec in card.inputs])
         self._names, self._numbers = card.names, np.arange(1, len(card.inputs) + 1)
+        self._witnesses = np.array([card.names.index(s.witness) + 1 if s.witness else -1 for s in card.inputs])
         self._is_fit = np.array([verdict.fit for verdict in card.verdicts])
         self._unfit = None if self._is_fit[0] else Finding(Kind.unfit, detail=card.verdicts[0].reason)
         self._change_decimals = _DIGITS - 1 - math.floor(math.log10(card.alert_limit or 1e-10))
@@ -92,9 +92,10 @@ class Assessor:
 
     def _assess(self, cells: Cells) -> Stretch:
         findings, windows, worst_known, is_still = self._health.check(cells)
+        decided = Decisions(findings, self._names, self._dispensable)
         if self._unfit:
-            findings = [(*found, self._unfit) for found in findings]
-        decisions, has_trend, dead = self._decide(findings)
+            decided.add(dict.fromkeys(range(len(findings)), self._unfit))
+        has_trend, dead = decided.has_trend, decided.dead  # `add` keeps both up to date
         outputs = self._model.run(windows, dead) if has_trend.any() else _no_outputs(*windows.shape[:2])
         # The history of an input that is left out does not count.
         depths = np.where(self._numbers == dead[:, None], cells.age.max(), cells.age).min(axis=1)
@@ -102,31 +103,25 @@ class Assessor:
         disagreement = np.full(cells.age.shape, np.nan)
         if self._monitor:
             is_checked = has_trend & ((dead == 0) | self._monitor.settings.allows_dead)
-            outcome = self._monitor.push(is_checked[:, None, None] * outputs.residuals, worst_known, depths, is_still)
-            disagreement = outcome.disagreement
-            if suspects := self._unconfirmed(outcome, outputs, windows) | self._suspects(outcome, has_trend, dead):
-                findings = [(*found, suspects[row]) if row in suspects else found for row, found in enumerate(findings)]
-                was_dead, (decisions, has_trend, dead) = dead, self._decide(findings)
-                if (changed := dead != was_dead).any():
-                    again = self._model.run(windows[changed], dead[changed])
-                    outputs.probabilities[changed], outputs.change[changed], outputs.influence[changed] = again[:3]
+            # A still input may be dead and sent on change. And the limits assume that every witness is there.
+            may_hide = is_still | (dead > 0)[:, None]
+            outcome = self._monitor.push(is_checked[:, None, None] * outputs.residuals, worst_known, depths, may_hide)
+            disagreement, was_dead = outcome.disagreement, dead.copy()
+            decided.add(self._unconfirmed(outcome, outputs, windows) | self._suspects(outcome, has_trend, dead))
+            if (changed := dead != was_dead).any():
+                again = self._model.run(windows[changed], dead[changed])
+                outputs.probabilities[changed], outputs.change[changed], outputs.influence[changed] = again[:3]
 
         is_given = has_trend[:, None] & self._is_fit
         trends = (outputs.probabilities.argmax(axis=2) + 1) * is_given
         probabilities = outputs.probabilities.astype(float).round(_DIGITS) * is_given[..., None]
         change = outputs.change.astype(float).round(self._change_decimals) * is_given
         drivers = self._drivers(trends[:, 0], outputs.influence * has_trend[:, None], windows)
-        statuses, reasons, _, _, is_partial = map(list, zip(*decisions, strict=True))
-        values = self._valuer(statuses, reasons, outputs.levels, depths)
-        alerts = list(map(self._alert.update, trends[:, 0].tolist(), change[:, 0].tolist(), is_partial))
-        answers = statuses, reasons, alerts, trends, probabilities, change, drivers, values
+        witnessed = self._witnessed(change[:, 0], outputs.influence, decided) if dead.any() else change[:, 0]
+        alerts = list(map(self._alert.update, trends[:, 0].tolist(), witnessed.tolist(), decided.is_partial))
+        values = self._valuer(decided.statuses, decided.reasons, outputs.levels, depths)
+        answers = decided.statuses, decided.reasons, alerts, trends, probabilities, change, drivers, values
         return Stretch(self._model, self._lasts_ms, cells, findings, disagreement, *answers, outputs.levels)
-
-    def _decide(self, findings: list[tuple[Finding, ...]]) -> tuple[list[Decision], np.ndarray, np.ndarray]:
-        """Also gives (n_cells,) whether each has a trend, and the input to do without, counted from 1, or 0."""
-        decisions = [decide(found, self._dispensable) if found else _NORMAL for found in findings]
-        dead = [self._names.index(decision.without) + 1 if decision.without else 0 for decision in decisions]
-        return decisions, np.array([decision.has_trend for decision in decisions]), np.array(dead, np.int64)
 
     def _suspects(self, outcome: Outcome, has_trend: np.ndarray, dead: np.ndarray) -> dict[int, Finding]:
         """Give the inputs that disagree with the others, by row."""
@@ -137,6 +132,17 @@ class Assessor:
                 is_gross = dead[row] or outcome.disagreement[row, suspect] > _GROSS_DISAGREEMENT
                 findings[row] = Finding(Kind.disagrees_grossly if is_gross else Kind.disagrees, self._names[suspect])
         return findings
+
+    def _witnessed(self, change: np.ndarray, influence: np.ndarray, decided: Decisions) -> np.ndarray:
+        """Give the (n_cells,) change less the push of any input that only the dead one could confirm.
+
+        A fault of such an input looks like a real move, so it raises no alert. Where it would have, it is named.
+        """
+        pushes = (np.sign(change)[:, None] * influence).clip(0) * (self._witnesses == decided.dead[:, None])
+        size, limit = (np.abs(change) - pushes.sum(axis=1)).clip(0), self._alert.rule.limit
+        rows = np.flatnonzero((size < limit) & (np.abs(change) >= limit)).tolist()
+        decided.add({row: Finding(Kind.unwitnessed, self._names[pushes[row].argmax()]) for row in rows})
+        return np.sign(change) * size
 
     def _unconfirmed(self, outcome: Outcome, outputs: Outputs, windows: np.ndarray) -> dict[int, Finding]:
         """Give the inputs in doubt that may have decided the direction, by row."""

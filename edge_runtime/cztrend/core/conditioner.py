@@ -115,7 +115,7 @@ class Conditioner:
         if self._ignores_repeats:
             is_read = is_good & ~((steps == 0) & self._is_measured)
         stamps = carry_down(track.stamp, times[:, None].repeat(len(self._names), axis=1), is_read)
-        gated = self._gate.apply(times, newest, stamps, state.jumps)
+        gated = self._gate.apply(times, newest, stamps, steps, state.jumps)
         held = np.concatenate((track.value[None], gated))
         is_complete = is_read.all()
         if not is_complete:

@@ -2,7 +2,10 @@
 
 from enum import Enum
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
 
 from cztrend.model.trends import Status
 
@@ -33,6 +36,7 @@ class Kind(Rule, Enum):
     disagrees_grossly = 6, Status.failure, "{tag} disagrees with the other inputs, and the model needs it"
     disagrees = 7, Status.off_spec, "{tag} disagrees with the other inputs"
     unconfirmed = 7, Status.off_spec, "{tag} has long pushed the trend one way, unconfirmed by the others"
+    unwitnessed = 7, Status.off_spec, "{tag} drives a large change, which no input in use can confirm"
     bridged = 7, Status.off_spec, "{tag} has a gap, bridged with its last value"
     far = 7, Status.off_spec, "{tag} is far outside its training range"
     odd = 7, Status.off_spec, "{tag} moves unlike in training (wrong unit or scale?)"
@@ -58,21 +62,38 @@ _WITHOUT_IT = Rule(7, Status.off_spec, ", going on without it")
 _NO_TREND = (Status.failure, Status.check_function)
 
 
-class Decision(NamedTuple):
-    """What follows from a cell's findings."""
+class Decisions:
+    """Applies the table to some cells. The model may do without one of its inputs `names`, if that is `dispensable`.
 
-    status: Status = Status.normal
-    reason: str = ""
-    has_trend: bool = True
-    without: str = ""  # the input that the model does without
-    is_partial: bool = False  # an input is absent or suspect, so the lack of an alert proves nothing
+    Attributes:
+        findings, statuses, reasons: Each cell's.
+        is_partial: For each cell, an input is absent or suspect, so the lack of an alert proves nothing.
+        has_trend: (n_cells,).
+        dead: (n_cells,) the input to do without, counted from 1, or 0 for none.
+    """
+
+    def __init__(self, findings: list[tuple[Finding, ...]], names: list[str], dispensable: frozenset[str]) -> None:
+        self.findings, self._names, self._dispensable, n = findings, ["", *names], dispensable, len(findings)
+        self.statuses, self.reasons, self.is_partial = [Status.normal] * n, [""] * n, [False] * n
+        self.has_trend, self.dead = np.ones(n, bool), np.zeros(n, np.int64)
+        for row in compress(range(n), findings):
+            self._decide(row)
+
+    def add(self, findings: dict[int, Finding]) -> None:
+        """Add a finding to each of these rows."""
+        for row, finding in findings.items():
+            self.findings[row] += (finding,)
+            self._decide(row)
+
+    def _decide(self, row: int) -> None:
+        status, self.reasons[row], without, self.is_partial[row] = decide(self.findings[row], self._dispensable)
+        self.statuses[row], self.dead[row] = status, self._names.index(without)
+        self.has_trend[row] = status not in _NO_TREND
 
 
 @lru_cache(maxsize=256)
-def decide(findings: tuple[Finding, ...], dispensable: frozenset[str]) -> Decision:
-    """Apply the table. The model may do without one input, if that is `dispensable`."""
-    if not findings:
-        return Decision()
+def decide(findings: tuple[Finding, ...], dispensable: frozenset[str]) -> tuple[Status, str, str, bool]:
+    """Give the status, the reason, the input to do without or "", and whether the result is partial."""
     spared = _spared(findings, dispensable)
     if spared and spared.kind == Kind.refilling:  # no other history is filling
         findings = tuple(finding for finding in findings if finding.kind != Kind.filling)
@@ -89,7 +110,7 @@ def decide(findings: tuple[Finding, ...], dispensable: frozenset[str]) -> Decisi
     # An input that is left out is always named, since somebody must mend it.
     texts = [text for own, is_used, _, text in clauses if own == rank or (not is_used and rank >= Kind.filling.rank)]
     is_partial = spared is not None or any(f.kind in _DISAGREEMENTS or f.detail == NOW for f in findings)
-    return Decision(status, "; ".join(texts), status not in _NO_TREND, spared.tag if spared else "", is_partial)
+    return status, "; ".join(texts), spared.tag if spared else "", is_partial
 
 
 def _spared(findings: tuple[Finding, ...], dispensable: frozenset[str]) -> Finding | None:

@@ -6,7 +6,7 @@
   usual and vary are believed: the sensor has a new level, as after a recalibration.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,28 +43,32 @@ class Gate:
         self._max_jump = np.array([signal.max_jump or np.inf for signal in signals])
         self._lowest, self._highest = np.array([signal.limits.sound for signal in signals]).T
 
-    def apply(self, times: np.ndarray, newest: np.ndarray, stamps: np.ndarray, jumps: dict[str, Jump]) -> np.ndarray:
+    def apply(
+        self, times: np.ndarray, newest: np.ndarray, stamps: np.ndarray, steps: np.ndarray, jumps: dict[str, Jump]
+    ) -> np.ndarray:
         """Give the (n_rows, n_columns) value in force from each row on, or REJECTED.
 
         Args:
             times: (n_rows,).
             newest: (1 + n_rows, n_columns) each column's newest good reading before the first row, and up to each row.
             stamps: The stamps of `newest`.
+            steps: (n_rows, n_columns) how far `newest` moves with each row.
             jumps: The open jumps, by the signal's name. It is updated.
         """
-        values, has_jump = newest[1:].copy(), (np.abs(newest[1:] - newest[:-1]) > self._max_jump).any(axis=0)
-        if jumps or has_jump.any():
+        values, is_jump = newest[1:].copy(), steps > self._max_jump
+        if jumps or is_jump.any():
             for column, signal in enumerate(self._signals):
-                if has_jump[column] or signal.name in jumps:
-                    values[:, column] = self._follow(signal, times, newest[:, column], stamps[:, column], jumps)
+                jump_rows, readings = is_jump[:, column].nonzero()[0], (times, newest[:, column], stamps[:, column])
+                for row, value in self._follow(signal, jump_rows, jumps, *readings):
+                    values[row, column] = value
         values[(values < self._lowest) | (values > self._highest)] = REJECTED
         return values
 
     def _follow(
-        self, signal: Signal, times: np.ndarray, newest: np.ndarray, stamps: np.ndarray, jumps: dict[str, Jump]
-    ) -> np.ndarray:
-        """Give one column's values. It goes row by row from each jump until that is settled."""
-        values, jump_rows = newest[1:].copy(), np.flatnonzero(np.abs(np.diff(newest)) > (signal.max_jump or np.inf))
+        self, signal: Signal, jump_rows: np.ndarray, jumps: dict[str, Jump], *column: np.ndarray
+    ) -> Iterator[tuple[int, float]]:
+        """Go through one column from each jump until that is settled, and yield those rows with the value in force."""
+        times, newest, stamps = column
         jump, row = jumps.pop(signal.name, None), 0
         while row < len(times):
             if jump is None:
@@ -76,11 +80,10 @@ class Gate:
             jump = self._next_jump(signal, jump, Jump(*readings, is_impossible=False), times.item(row))
             if jump:
                 is_first = jump.after_ms == stamps.item(row + 1) and times.item(row) - jump.after_ms < self._wait
-                values[row] = jump.before if is_first else REJECTED
+                yield row, jump.before if is_first else REJECTED
             row += 1
         if jump:
             jumps[signal.name] = jump
-        return values
 
     def _next_jump(self, signal: Signal, jump: Jump | None, move: Jump, now: int) -> Jump | None:
         """Give the jump that is open after a row at `now`, in which the newest reading has made this `move`."""

@@ -78,11 +78,11 @@ class ResidualMonitor:
         self.watch = np.zeros(n_inputs)
         self._blames = deque[tuple[int, float]](maxlen=settings.hold_cells)  # each cell's input, and its evidence
 
-    def push(self, residuals: np.ndarray, known: np.ndarray, depths: np.ndarray, is_still: np.ndarray) -> Outcome:
+    def push(self, residuals: np.ndarray, known: np.ndarray, depths: np.ndarray, may_hide: np.ndarray) -> Outcome:
         """Take the next (n_cells, 3, n_inputs) residuals, which are 0 for a cell that has none.
 
         The (n_cells,) `known` and `depths` choose the limits: the worst `Known` in each cell's history, and how
-        many cells of it are real. `is_still` marks the inputs that may have died unseen, as they are sent on change.
+        many cells of it are real. `may_hide` marks the inputs whose fault can stay under their own limits.
         """
         series, span = np.concatenate((self._kept, residuals)), len(self._kept)
         self._kept = series[len(residuals) :]
@@ -99,9 +99,9 @@ class ResidualMonitor:
         outcome = Outcome({}, np.where(is_checked, disagreement, np.nan), doubt)
         if not (self._blames or (outcome.disagreement > 1).any() or self.watch.any()):
             return outcome
-        # A dead input pushes the others over their limits first. So a still one that explains them as well takes over.
-        evidence = np.where(is_still, _TIE * evidence, evidence)
-        explains = is_still & (evidence == evidence.max(axis=1, keepdims=True))
+        # A hidden fault pushes the others over their limits first. So an input that explains them as well takes over.
+        evidence = np.where(may_hide, _TIE * evidence, evidence)
+        explains = may_hide & (evidence == evidence.max(axis=1, keepdims=True))
         disagreement = np.where(explains, (disagreement * is_checked).max(axis=1, keepdims=True), disagreement)
         over_limit = is_checked & (disagreement > 1)
         lingers = is_checked & ((disagreement > _WATCH_SHARE) | (lasting > _WATCH_SHARE * self._limits[known, -1]))

@@ -51,6 +51,7 @@ class Input(Signal, kw_only=True):
     max_swing: float
     stuck_cells: Positive | None = None  # it is stuck once it has shown only noise for this long
     confirmed: bool | None = None  # the other inputs predict its movement; None if the card does not say
+    witness: str = ""  # the input without which they no longer do, if there is one
     dispensable: bool = False  # validation showed that the model copes without it
     importance: float = 0.0  # points of validation macro-F1 lost without it
     influence: float = 0.0  # its share of the estimated changes, in percent

@@ -36,25 +36,24 @@ class SequenceMarker:
             Published(name["stream"], *map(int, name.group("seq", "cell_time", "revision"))) for name in names if name
         ]
         self.published = max(notes, key=lambda note: note.revision, default=None)
-        self._file = self._path(self.published) if self.published else None
 
     def note(self, published: Published, *, sync: bool) -> bool:
         """Move the note, and give whether that worked. With `sync` it outlasts a power cut."""
-        file = self._path(published)
+        path, old_path = self._path(published), self._path(self.published or published)
         try:
-            if self._file and self._file.exists():
-                self._file.replace(file)
-            else:
-                file.touch()
+            try:
+                os.replace(old_path, path)  # noqa: PTH105  (pathlib would double the cost of a note)
+            except FileNotFoundError:
+                Path(path).touch()
         except OSError:
             return False
-        self.published, self._file = published, file
+        self.published = published
         if sync:
             sync_folder(self._folder)
         return True
 
-    def _path(self, published: Published) -> Path:
-        return self._folder / "published-{}-{}-{}-{}".format(*published)
+    def _path(self, published: Published) -> str:
+        return "{}/published-{}-{}-{}-{}".format(self._folder, *published)
 
 
 def sync_folder(folder: Path) -> None:

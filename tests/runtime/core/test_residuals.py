@@ -61,13 +61,41 @@ def test_a_creeping_level_seldom_misleads(model, pull, case):
     assert share(misled[judged : judged + 180]) <= (0.01 if onset else 0.05)
 
 
-def test_while_one_input_is_dead_a_step_on_another_is_named_and_raises_no_alert(model, pull):
+@pytest.mark.parametrize(
+    ("dead", "name", "step"),
+    [("crystal_rotation", "melt_level", 0.5), (HEATER, "main_heater_power", 1.0), ("main_heater_power", HEATER, 1.5)],
+)
+def test_while_one_input_is_dead_a_step_on_another_is_named_and_raises_no_alert(model, pull, dead, name, step):
     values, at = matrix(model, pull), model.card.names.index
-    values[100 * CELL :, at("crystal_rotation")] = np.nan
+    values[100 * CELL :, at(dead)] = np.nan
     assert {r.status for r in batch(model, pull.times, values)[110:]} == {"off_spec"}
-    values[300 * CELL :, at("melt_level")] += 0.5
-    results = batch(model, pull.times, values)[301:330]
-    assert {(r.status, r.alert, "melt_level disagrees" in r.reason) for r in results} == {("failure", "unknown", True)}
+    values[300 * CELL :, at(name)] += step
+    results = batch(model, pull.times, values)[300:360]
+    assert {r.alert for r in results} == {"unknown"}
+    assert {r.reason.partition(",")[0] for r in results if r.status == "failure"} == {
+        f"{name} disagrees with the other inputs"
+    }
+
+
+def test_training_finds_the_input_that_has_only_one_witness(model):
+    witnesses = {spec.name: spec.witness for spec in model.card.inputs if spec.witness}
+    assert witnesses == {"secondary_heater_power": "main_heater_power"}
+
+
+def test_an_input_whose_only_witness_is_dead_raises_no_alert_and_is_named(model, model_file, tmp_path):
+    pull = simulate_pull(7, hours=6, moves=[Move(160 * CELL, "power", -0.6), Move(200 * CELL, "power", 1.7)])
+    values, at = matrix(model, pull), model.card.names.index
+    values[100 * CELL :, at(HEATER)] = np.nan
+    alerted = [cell for cell, result in enumerate(batch(model, pull.times, values)) if result.alert == "falling"]
+
+    def lose_witnesses(card):
+        for spec in card["inputs"]:
+            spec["witness"] = HEATER
+
+    unwitnessed = Model.load(rewrite_card(model_file, tmp_path / "model.onnx", lose_witnesses))
+    results = batch(unwitnessed, pull.times, values)
+    assert {result.alert for result in results[110:]} == {"unknown"}
+    assert "main_heater_power drives a large change" in results[alerted[0]].reason
 
 
 def test_a_stuck_sensor_does_not_silence_a_true_alert(model):

@@ -160,9 +160,9 @@ def test_each_cause_of_a_status_is_one_row(rig, runtime):
 
 @pytest.mark.parametrize("kind", [kind for kind in Kind if kind.text.startswith("{tag}")])
 def test_every_finding_about_an_input_is_one_cause_of_its_own(kind):
-    decision = decide(tuple(Finding(kind, tag, "1; 2" * ("(" in kind.text)) for tag in "ab"), frozenset())
-    causes = reasons.causes(decision.status.name, decision.reason)
-    assert "; ".join(causes.values()) == decision.reason
+    status, reason, *_ = decide(tuple(Finding(kind, tag, "1; 2" * ("(" in kind.text)) for tag in "ab"), frozenset())
+    causes = reasons.causes(status.name, reason)
+    assert "; ".join(causes.values()) == reason
     assert [key.split()[-1] for key in causes] in (["a", "b"], ["maintenance_required"])
 
 

@@ -64,11 +64,12 @@ class Checker(nn.Module):
         self.columns, self._n_features = columns.ravel(), n_features
         self._to_checked = torch.eye(n_features)[:, checked]
         self._mean_of_others = (1 - torch.eye(n_inputs)) / (n_inputs - 1)
-        # Both give coordinates in which an input's errors of prediction are independent, with unit variance.
-        self.to_errors: Tensor = nn.Buffer(torch.zeros(columns.numel(), columns.numel()))
+        # It gives coordinates in which an input's errors of prediction are independent, with unit variance.
         self.to_own: Tensor = nn.Buffer(torch.zeros(columns.numel(), columns.numel()))
-        # The errors that an input's own error causes in the others.
+        # The errors that each of those coordinates causes, in its own input and in the others.
         self.error_coupling: Tensor = nn.Buffer(torch.zeros(columns.numel(), columns.numel()))
+        # By `dead` and by input: a dead input takes up a part of the others' errors, and this gives them unit variance.
+        self.whitening: Tensor = nn.Buffer(torch.zeros(n_inputs + 1, n_inputs, len(checked), len(checked)))
         # By `dead`: the columns that are in use, and whether all are.
         self._in_use = 1 - dead_flags(n_inputs, len(checked))
         self._has_all = self._in_use.amin(dim=1, keepdim=True)
@@ -80,8 +81,11 @@ class Checker(nn.Module):
         to_own = block_diag(*(np.linalg.cholesky(precision[block, block]) for block in blocks))
         self.to_own = torch.tensor(to_own, dtype=torch.float32)
         to_errors = precision @ np.linalg.inv(to_own).T
-        self.to_errors = torch.tensor(to_errors, dtype=torch.float32)
         self.error_coupling = torch.tensor(np.linalg.solve(to_own, to_errors), dtype=torch.float32)
+        n, k = self._n_inputs, self._n_checked
+        by_pair = self.error_coupling.double().reshape(n, k, n, k).transpose(1, 2) * (1 - torch.eye(n))[..., None, None]
+        covariances = torch.eye(k) - torch.cat((torch.zeros(1, n, k, k), by_pair.mT @ by_pair))
+        self.whitening = torch.linalg.inv(torch.linalg.cholesky(covariances)).mT.float().contiguous()
         return self
 
     def forward(self, scaled: Tensor, shifts: Tensor, dead: Tensor) -> Tensor:
@@ -95,26 +99,38 @@ class Checker(nn.Module):
         in_use = self._in_use[dead]
         # This is `scaled[:, self.columns]`, which onnxruntime would copy value by value.
         checked = (scaled.reshape(-1, self._n_features) @ self._to_checked).reshape(-1, len(self.columns)) * in_use
-        errors = checked @ self.to_errors
+        own = checked @ self.to_own
+        errors = own @ self.error_coupling
         # This is as if the dead input had done just what the others predict.
         errors = (errors - (errors * (1 - in_use)) @ self.error_coupling) * in_use
-        return self._residuals(checked, errors, shifts * self._has_all[dead])
+        whitened = errors.reshape(-1, self._n_inputs, 1, self._n_checked) @ self.whitening[dead]
+        return self._residuals(checked, own, errors, self._mean_square(whitened), shifts * self._has_all[dead])
 
     def residuals(self, checked: Tensor, shifts: Tensor) -> Tensor:
         """As `forward` with all inputs, for scaled features that are already cut down to `columns`."""
-        return self._residuals(checked, checked @ self.to_errors, shifts)
+        own = checked @ self.to_own
+        errors = own @ self.error_coupling
+        return self._residuals(checked, own, errors, self._mean_square(errors), shifts)
 
-    def _residuals(self, checked: Tensor, errors: Tensor, shifts: Tensor) -> Tensor:
-        predicted = checked @ self.to_own - errors
-        evidence, activity_of_others = self._mean_square(errors), self._mean_square(checked) @ self._mean_of_others
+    def _residuals(self, checked: Tensor, own: Tensor, errors: Tensor, evidence: Tensor, shifts: Tensor) -> Tensor:
+        predicted = own - errors
+        size, activity_of_others = self._mean_square(errors).sqrt(), self._mean_square(checked) @ self._mean_of_others
         allowance = torch.sqrt(1 + _TOLERANCE * self._mean_square(predicted))
         allowance = allowance * (activity_of_others / _EXCURSION).clamp(1, _MOST_EXCURSIONS)
-        side_by_side = torch.cat((evidence.sqrt() / allowance, shifts / allowance, evidence), dim=1)
+        side_by_side = torch.cat((size / allowance, shifts / allowance, evidence), dim=1)
         return side_by_side.reshape(-1, 3, self._n_inputs)
 
     def is_predictable(self, checked: Tensor) -> np.ndarray:
         """Return (n_inputs,): whether the others explain more of the input's movement than they leave unexplained."""
-        return self._mean_square(checked @ (self.to_own - self.to_errors)).mean(dim=0).numpy() > 1
+        own = checked @ self.to_own
+        return self._mean_square(own - own @ self.error_coupling).mean(dim=0).numpy() > 1
+
+    def witnesses(self, checked: Tensor) -> dict[int, int]:
+        """Map each input that is no longer predictable without one certain other input to that input."""
+        unexplained, witness = (self.whitening[1:] ** 2).sum(dim=3).mean(dim=2).max(dim=0)
+        explained = self._mean_square(checked @ self.to_own).mean(dim=0) - unexplained
+        is_lost = self.is_predictable(checked) & (explained < unexplained).numpy()
+        return {i: int(witness[i]) for i in np.flatnonzero(is_lost).tolist()}
 
     def _mean_square(self, values: Tensor) -> Tensor:
         return (values * values).reshape(-1, self._n_inputs, self._n_checked).mean(dim=2)
@@ -134,6 +150,7 @@ class FittedCheck(NamedTuple):
     settings: CrossCheck
     usual_disagreement: list[float]  # by input
     confirmed: list[bool]  # by input: the others predict its movement
+    witnesses: dict[int, int]  # by input, if it has one: the input without which they do not
     alarm_share: float  # of the training cells, in which some input is over its limit
 
 
@@ -184,7 +201,8 @@ def fit_cross_check(
     disagreement = disagreement_of(statistics, *tables[1])
     alarm_share = float((disagreement.max(axis=1) > 1).mean())
     usual_disagreement = np.median(disagreement, axis=0).round(4).tolist()
-    return FittedCheck(checker, settings, usual_disagreement, confirmed.tolist(), alarm_share)
+    witnesses = checker.witnesses(logged.checked)
+    return FittedCheck(checker, settings, usual_disagreement, confirmed.tolist(), witnesses, alarm_share)
 
 
 def _statistics(residuals: Tensor, spans: Sequence[int]) -> np.ndarray:

@@ -76,6 +76,7 @@ def describe_check(inputs: Sequence[Input], check: FittedCheck | None) -> None:
     """Note on each input how the cross-check sees it. One that the others confirm needs no check for being stuck."""
     for i, spec in enumerate(inputs):
         spec.confirmed = bool(check and check.confirmed[i])
+        spec.witness = inputs[check.witnesses[i]].name if check and i in check.witnesses else ""
         spec.usual_disagreement = check.usual_disagreement[i] if check else None
         if spec.confirmed:
             spec.stuck_cells = None
