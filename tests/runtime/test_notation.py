@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from cztrend.notation import parse_number, parse_written_stamp
+from cztrend.notation.numbers import parse_number
+from cztrend.notation.stamps import parse_written_stamp
 
 MOMENT_MS = 1_773_754_805_000  # 2026-03-17 13:40:05 UTC
 

@@ -9,7 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from cztrend.config.sources import CsvSource
-from cztrend.notation import DATE_ORDERS, SHOWS_MARK, likely_orders, split_stamp
+from cztrend.notation.numbers import SHOWS_MARK
+from cztrend.notation.stamps import DATE_ORDERS, likely_orders, split_stamp
 from cztrend.payloads.flags import Flags
 from cztrend.payloads.headings import TAG_NAME, TIME_NAME, VALUE_NAME, is_named
 from cztrend.payloads.rows import DECIMAL_MARKS, NEEDS_DATE_ORDER, RowParser, read_moment, split_line

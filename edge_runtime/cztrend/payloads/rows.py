@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 from cztrend.config.sources import CsvSource
 from cztrend.core.readings import Bad
-from cztrend.notation import DAY_NUMBERS, SPREADSHEET_ORIGIN_MS, column_zone, parse_number, parse_written_stamp
+from cztrend.notation.numbers import parse_number
+from cztrend.notation.stamps import DAY_NUMBERS, SPREADSHEET_ORIGIN_MS, parse_written_stamp
+from cztrend.notation.zones import column_zone
 from cztrend.payloads.flags import Flags
 from cztrend.payloads.headings import UNIT_NAME, is_named, name_key, signal_key
 from cztrend.payloads.stamps import StampReader

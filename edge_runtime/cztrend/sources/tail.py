@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cztrend.errors import LinkError
-from cztrend.notation import decode_text
+from cztrend.notation.text import decode_text
 
 MAX_LINE_BYTES = 64 * 1024
 _MARK_BYTES = 256

@@ -208,6 +208,23 @@ def test_rows_that_change_their_form_without_a_header_are_refused(template, mess
     assert message in refusal(save(tmp_path, HEADER + lines(rows=ROWS[:100]) + lines(template, ROWS[100:])))
 
 
+@pytest.mark.parametrize("names", ["Date Time, GMT+08:00,heater", "Date,Time,heater", "time,heater,main"])
+def test_a_header_that_is_wider_than_every_row_is_refused(names, tmp_path):
+    assert "the names on line 1 may be shifted" in refusal(save(tmp_path, f"{names},gradient,melt\n" + lines()))
+
+
+def test_unless_the_rows_only_lack_a_remark(tmp_path):
+    assert_clean(read(save(tmp_path, "time,heater,gradient,melt,Comment\n" + lines())))
+
+
+def test_rows_without_names_beside_rows_with_names_are_refused(tmp_path):
+    nameless, named = lines(rows=ROWS[:50]), HEADER + lines(rows=ROWS[50:])
+    assert "log[line 1] has no header" in refusal(save(tmp_path, nameless + named))
+    assert "b has no header, while a has" in refusal(
+        [save(tmp_path, named, "a.csv"), save(tmp_path, nameless, "b.csv")]
+    )
+
+
 def test_but_rows_may_omit_an_empty_last_cell(tmp_path):
     text = HEADER + lines(rows=ROWS[:100]) + lines("{t},{h},{g}", ROWS[100:])
     assert_clean(read(save(tmp_path, text)), ["heater", "gradient"])
@@ -254,9 +271,10 @@ def test_other_spellings_of_a_minus_are_read(minus, tmp_path):
     assert run.columns["gradient"] == pytest.approx(SIGNALS["gradient"] - 31)
 
 
-def test_many_numbers_that_cannot_be_read_stop_the_reader(tmp_path):
-    message = refusal(save(tmp_path, NEGATIVE.replace(",-", ",~")))
-    assert "line 23: '~0.04' and" in message and "cells of gradient cannot be read" in message
+@pytest.mark.parametrize("minus", ["~", "#-"])
+def test_many_numbers_that_cannot_be_read_stop_the_reader(minus, tmp_path):
+    message = refusal(save(tmp_path, NEGATIVE.replace(",-", f",{minus}")))
+    assert f"line 23: '{minus}0.04' and" in message and "cells of gradient cannot be read" in message
 
 
 @pytest.mark.parametrize("template", ["{t},~{h},{g},{m}", "{t},{h:.0f}. Mai,{g},{m}"])
@@ -264,6 +282,16 @@ def test_also_if_they_are_most_of_a_column_or_a_spreadsheet_made_dates_of_them(t
     n_plain = 5 if "~" in template else 100
     text = HEADER + lines(rows=ROWS[:n_plain]) + lines(template, ROWS[n_plain:])
     assert "cells of heater cannot be read" in refusal(save(tmp_path, text))
+
+
+@pytest.mark.parametrize("cell", ["np.float64({h})", "[{h}]", "Decimal('{h}')", "P={h}"])
+def test_also_if_every_number_is_wrapped(cell, tmp_path):
+    assert "cells of heater cannot be read" in refusal(save(tmp_path, HEADER + lines(f"{{t}},{cell},{{g}},{{m}}")))
+
+
+@pytest.mark.parametrize("cell", ["the cycle took {h} s", "frame_{h}.png", "10.0.{h}"])
+def test_but_not_if_they_only_stand_in_a_text(cell, tmp_path):
+    assert_clean(read(save(tmp_path, "time,heater,gradient,melt,text\n" + lines("{t},{h},{g},{m}," + cell))))
 
 
 def test_many_marks_of_a_failed_reading_do_not(tmp_path):

@@ -77,6 +77,14 @@ def test_solves_are_joined_by_length(target, tmp_path):
     assert (times.tolist(), values.tolist()) == (TIMES_MS[[10, 50, 90]].tolist(), [3.1, 3.2, 3.3])
 
 
+def test_each_solve_that_is_not_placed_is_told_with_its_own_cause(tmp_path):
+    target = "length,gradient\n100,3.1\n500,3.2\n500,3.2\n,3.2\n900,3.3\n1500,3.4\n"
+    assert joined(tmp_path, LENGTHS, target, join="length").notes == [
+        f"solver: 1 of 6 points of gradient {why}"
+        for why in ("have no length [mm]", "repeat another row", "lie beyond the length [mm] of A17")
+    ]
+
+
 def test_an_ingot_is_found_though_a_spreadsheet_dropped_its_zeros(tmp_path):
     target = "ingot,length,gradient\n7,100,3.1\n7,500,3.2\n7,900,3.3\n"
     log = joined(tmp_path, LENGTHS.replace("A17", "007"), target, join="length")

@@ -167,6 +167,21 @@ def test_sheets_with_other_tags_of_the_same_hours_are_one_run(tmp_path):
     assert log.runs[0].readings("gradient")[1] == pytest.approx(solver["gradient"], rel=1e-12, abs=0)
 
 
+def test_a_sheet_may_have_durations_faults_and_a_column_that_starts_far_down(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
+        sheet, duration = book.add_worksheet(), book.add_format({"num_format": "[h]:mm:ss"})
+        sheet.write_row(0, 1, ["time", *SIGNALS])
+        for row, (_, *values) in enumerate(ROWS, 1):
+            sheet.write(row, 1, row / 96, duration)
+            sheet.write_row(row, 2, values)
+        sheet.write(100, 0, "look here")
+        sheet.write(100, 4, "n/a")
+    log = read(tmp_path / "log.xlsx")
+    assert log.runs[0].times.tolist() == [900_000 * row for row in range(1, 121)]
+    assert log.runs[0].columns["heater"].tolist() == SIGNALS["heater"].tolist()
+    assert "melt: 1 bad values, such as 'n/a'" in log.notes[0]
+
+
 def test_the_results_in_a_dump_are_neither_times_nor_qualities(tmp_path):
     header = "time,heater,cztrend_time,cztrend_valid,cztrend_value,mode\n"
     rows = [(t, h, later, m) for (t, h, _, m), later in zip(ROWS, [*MOMENTS[1:], ""], strict=True)]

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from cztrend.notation import parse_number
+from cztrend.notation.numbers import parse_number
 from support.logs import HEADER, ROWS, SIGNALS, assert_clean, lines, read, save
 
 WAVE = 31 + np.sin(np.arange(200) / 9)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from cztrend.notation import parse_written_stamp
+from cztrend.notation.stamps import parse_written_stamp
 from support.logs import HEADER, MOMENTS, ROWS, TIMES_MS, assert_clean, lines, read, refusal, save
 
 SPELLINGS = [

@@ -21,8 +21,9 @@ def place_by_length(log: Log, runs: Sequence[Run], source: Log, piece: Run, name
     """
     key, their_key = log.require(options.join, "--join"), source.require(options.join, "--join in --target-log")
     steps, reached = _rising_steps(runs, key)
-    points = piece.matrix([their_key, name])
-    lengths, values = np.unique(points[np.isfinite(points).all(axis=1)], axis=0).T  # a repeated row counts once
+    points = piece.matrix([their_key, name])[np.isfinite(piece.columns[name])]
+    with_length = points[np.isfinite(points[:, 0])]
+    lengths, values = np.unique(with_length, axis=0).T
     if len(repeated := lengths[1:][np.diff(lengths) == 0]):
         remedy = "keep one" if piece.numbered else "keep one, or give it an ingot column if it holds several ingots"
         raise CztrendError(f"{piece.name} has two values of {name} at a {key} of {repeated[0]:g}; {remedy}")
@@ -40,6 +41,12 @@ def place_by_length(log: Log, runs: Sequence[Run], source: Log, piece: Run, name
             f'another unit. State the unit in both files, like "{key} [mm]"'
             + (", or pass --confirm lengths if they are right" if overlaps else "")
         )
+    skipped = {
+        f"have no {key}": len(points) - len(with_length),
+        "repeat another row": len(with_length) - len(lengths),
+        f"lie beyond the {key} of {runs[0].name}": (~inside).sum(),
+    }
+    log.notes += [f"{piece.name}: {n} of {len(points)} points of {name} {why}" for why, n in skipped.items() if n]
     stamps, order = np.unique(np.interp(lengths[inside], steps, reached).round().astype(np.int64), return_index=True)
     return stamps, values[inside][order]
 

@@ -7,13 +7,14 @@ from enum import IntEnum
 
 import polars as pl
 
-from cztrend.notation import GUARDED
+from cztrend.notation.numbers import GUARDED
 from cztrend.units import is_unit
 
 # What historians and spreadsheets write in the place of a value.
 MARKER = (
-    r"(?i)^(bad.*|n/?a|#.*|null|none|nan|[-+]?inf|-+|—|\?+|\*+|no data|i/o timeout|comm fail|shutdown|calc failed"
-    r"|error|pt created|scan off|intf shut|(over|under) ?range|[-+]?over|burnout|unavailable|unknown)$"
+    r"(?i)^(bad.*|n/?a|#\W*([^\W\d].*)?|null|none|nan|[-+]?inf|-+|—|\?+|\*+|no data|i/o timeout|comm fail"
+    r"|shutdown|calc failed|error|pt created|scan off|intf shut|(over|under) ?range|[-+]?over|burnout|unavailable"
+    r"|unknown)$"
 )
 PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _ANY_NUMBER = r"[-+−–(]?[\d.,'’ ]*\d[.,]?(?:[eEdD][-+]?\d+)?[-)]?\s?(?P<suffix>.*)"
@@ -37,10 +38,10 @@ class Kind(IntEnum):
 
 def trim(cells: pl.Series) -> pl.Series:
     """Remove the spaces and the guarding quotes around text, and make empty text null."""
-    cells = cells.cast(pl.String).str.strip_chars(SPACES)
-    if cells.str.contains("^['=]").any():
-        cells = cells.str.replace(GUARDED, "${1}${2}")
-    return cells.replace("", None) if (cells == "").any() else cells
+    cells = cells.cast(pl.String)
+    if not cells.str.contains(f"^(['={SPACES}]|$)|[{SPACES}]$").any():
+        return cells
+    return cells.str.strip_chars(SPACES).str.replace(GUARDED, "${1}${2}").replace("", None)
 
 
 def sample(cells: pl.Series, count: int) -> list[str]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from cztrend.core.result import RESULT_PREFIX
 from cztrend.errors import CztrendError
-from cztrend.notation import stated_zone
+from cztrend.notation.zones import stated_zone
 from cztrend.payloads.headings import TIME_NAME, is_named
 from cztrend_training.logs.cells import Kind, column_kind, sample
 from cztrend_training.logs.counts import epoch_scale, named_scale

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from cztrend.errors import CztrendError
-from cztrend.notation import DAY_NUMBERS, SPREADSHEET_ORIGIN_MS, WrittenStamp, parse_written_stamp, split_stamp
+from cztrend.notation.stamps import DAY_NUMBERS, SPREADSHEET_ORIGIN_MS, WrittenStamp, parse_written_stamp, split_stamp
 from cztrend.payloads.headings import name_key
 from cztrend.times import DAY_MS, YEAR_MS, format_stamp
 from cztrend.units import UnitError, conversion

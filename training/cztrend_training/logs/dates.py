@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from cztrend.notation import Stamp, day_number, likely_orders, split_stamp
+from cztrend.notation.stamps import Stamp, day_number, likely_orders, split_stamp
 from cztrend.times import DAY_MS, HOUR_MS
 from cztrend_training.logs.cells import sample
 from cztrend_training.logs.options import LogOptions

@@ -7,7 +7,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -15,18 +14,15 @@ import fastexcel
 import polars as pl
 
 from cztrend.errors import CztrendError
-from cztrend.notation import decode_text
-from cztrend.payloads.headings import name_key
 from cztrend_training.logs.frames import read_frame
-from cztrend_training.logs.layout import find_tables
 from cztrend_training.logs.options import LogOptions
-from cztrend_training.logs.tables import Table, require_shape
-from cztrend_training.logs.text import read_text
+from cztrend_training.logs.tables import MAX_FILE_BYTES, Table, require_size
+from cztrend_training.logs.text import as_utf8, read_text
+from cztrend_training.logs.workbooks import read_workbook
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
 _PARQUET, _JSON_LINES = {".parquet", ".pq"}, {".jsonl", ".ndjson"}
 SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".lvm"} | _WORKBOOKS | _PARQUET | _JSON_LINES
-MAX_FILE_BYTES = 2 * 2**30
 _DAMAGE = (pl.exceptions.PolarsError, fastexcel.FastExcelError, csv.Error, zipfile.BadZipFile, gzip.BadGzipFile)
 
 # A file on disk, or one in a .zip archive.
@@ -85,26 +81,22 @@ def furnace_folders(files: Sequence[File]) -> list[str]:
 def read_tables(file: File, options: LogOptions) -> list[Table]:
     """All the tables in one file, whether or not they hold readings. There is at least one."""
     name, suffix = str(file), plain_path(file).suffix.lower()
-    _require_size(name, file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size)
+    require_size(name, file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size)
     try:
         content = file.read_bytes()
         if content.startswith(b"\x1f\x8b"):
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_FILE_BYTES + 1)
-            _require_size(name, len(content))
+            require_size(name, len(content))
         if suffix in _WORKBOOKS:
-            return list(_read_workbook(name, content, options))
+            return list(read_workbook(name, content, options))
         if suffix in _PARQUET:
             return [read_frame(pl.scan_parquet(content), name, "Parquet")]
+        content, encoding = as_utf8(name, content, options.encoding)
         if suffix in _JSON_LINES or suffix == ".json" or re.match(rb'\{".*\n\{"', content):
-            return [_read_json(name, decode_text(content, options.encoding or "utf-8", "replace"))]
-        return read_text(name, content, options) or [Table(name, pl.DataFrame(), "")]
+            return [_read_json(name, content.decode())]
+        return read_text(name, content, encoding, options.header_row) or [Table(name, pl.DataFrame(), "")]
     except (*_DAMAGE, EOFError, zlib.error, RuntimeError) as error:  # an archive with a password raises the last
         raise CztrendError(f"{name} is damaged or cut off ({str(error).splitlines()[0]}); export it again") from error
-
-
-def _require_size(name: str, size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise CztrendError(f"{name} holds more than {MAX_FILE_BYTES >> 30} GiB; split it into a file for each run")
 
 
 def _read_json(name: str, text: str) -> Table:
@@ -112,35 +104,12 @@ def _read_json(name: str, text: str) -> Table:
     text = re.sub(r'(?<!\\)(": ?)(NaN|-?Infinity)', r'\1"\2"', text)  # Python's own json writes those
     if re.match(r"\s*\[\s*\{", text):
         return read_frame(pl.read_json(text.encode(), infer_schema_length=None), name, "JSON")
-    lines = pl.Series(re.split(r"\r\n?|\n", text)).str.strip_chars()
+    lines = pl.Series(text.split("\n")).str.strip_chars()
     is_whole = lines.str.starts_with("{") & lines.str.json_path_match("$").is_not_null()
     torn = (~is_whole & (lines != "")).arg_true() + 1
     if len(torn) > max(1, len(lines) // 100):
-        raise CztrendError(f"{name}: line {torn[0]} is no JSON object; export one object on each line, in UTF-8")
+        raise CztrendError(f"{name}: line {torn[0]} is no JSON object; export one object on each line")
     frame = pl.read_ndjson("\n".join(lines.filter(is_whole)).encode(), infer_schema_length=None)
     table = read_frame(frame, name, "JSON")
     table.notes += [f"skipped line {line}, which is no whole JSON object" for line in torn]
     return table
-
-
-def _read_workbook(name: str, content: bytes, options: LogOptions) -> Iterator[Table]:
-    if content.startswith(b"PK"):  # unpacked once, with errors such as #DIV/0! as text: fastexcel takes them for empty
-        packed, unpacked = zipfile.ZipFile(io.BytesIO(content)), io.BytesIO()
-        _require_size(name, sum(member.file_size for member in packed.infolist()))
-        with zipfile.ZipFile(unpacked, "w") as archive:
-            for member in packed.namelist():
-                archive.writestr(member, packed.read(member).replace(b' t="e"', b' t="str"'))
-        content = unpacked.getvalue()
-    book = fastexcel.read_excel(content)
-    wanted = {name_key(part) for part in (options.sheet, *options.sheet.split(","))} if options.sheet else None
-    sheets = [sheet for sheet in book.sheet_names if wanted is None or name_key(sheet) in wanted]
-    if not sheets:
-        raise CztrendError(f"{name} has no sheet {options.sheet} for --sheet; it has {', '.join(book.sheet_names)}")
-    for sheet in sheets:
-        label = f"[{sheet}]" if len(book.sheet_names) > 1 else ""
-        texts = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
-        require_shape(name + label, texts.total_height, texts.width)
-        cells = texts.to_polars().select(pl.all().str.strip_prefix("1899-12-31 "))  # the date of a bare time
-        numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
-        tables = find_tables(name + label, cells, "Excel", options.header_row, numbers=numbers) if texts.width else []
-        yield from (replace(table, source=name, sheet=label) for table in tables or [Table(name, pl.DataFrame(), "")])

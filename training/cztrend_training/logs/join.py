@@ -69,16 +69,13 @@ def join_target(log: Log, target: str, options: LogOptions) -> Joined:
     parts: dict[int, dict[str, Series]] = defaultdict(dict)
     doubts = []
     for piece in source.runs:
-        n_points = len(piece.readings(name)[0])
-        placed = _place(log, source, piece, name, options) if n_points else []
-        if not placed:
-            why = "no run is of that ingot" if n_points else f"it holds no {name}"
+        has_points = len(piece.readings(name)[0]) > 0
+        if not (placed := _place(log, source, piece, name, options) if has_points else []):
+            why = "no run is of that ingot" if has_points else f"it holds no {name}"
             log.notes.append(f"{piece.name}: skipped, as {why}")
             continue
         for run, series in placed:
             parts[id(run)][piece.name] = series
-        if (n_outside := n_points - sum(len(times) for _, (times, _) in placed)) > 0:
-            log.notes.append(f"{piece.name}: {n_outside} of {n_points} points of {name} lie outside every run")
         if options.join == "time" and options.target_shift is None and "stamps" not in options.confirm:
             doubts.append(doubt_the_zone(piece, name, [run for run, _ in placed]))
     if not parts:
@@ -113,14 +110,20 @@ def _place(log: Log, source: Log, piece: Run, name: str, options: LogOptions) ->
     """The runs that one piece of the target belongs to, each with its points. None, if it names another ingot."""
     named = _named_runs(log.runs, piece)
     if options.join == "time":
-        return _by_time(named or log.runs, piece, name, options.target_shift or 0)
-    is_one_of_several = len(source.runs) > 1 and any(_named_runs(log.runs, other) for other in source.runs)
-    if not named and (is_one_of_several or (piece.numbered and all(run.numbered for run in log.runs))):
-        return []
-    runs = _one_ingot(named or (log.runs if len(source.runs) == 1 else []), piece)
-    if options.join == "elapsed":
-        return _share_out(runs, _by_elapsed(runs, piece, name))
-    return _share_out(runs, place_by_length(log, runs, source, piece, name, options))
+        points, shares = piece.readings(name), _by_time(named or log.runs, piece, name, options.target_shift or 0)
+    else:
+        is_one_of_several = len(source.runs) > 1 and any(_named_runs(log.runs, other) for other in source.runs)
+        if not named and (is_one_of_several or (piece.numbered and all(run.numbered for run in log.runs))):
+            return []
+        runs = _one_ingot(named or (log.runs if len(source.runs) == 1 else []), piece)
+        if options.join == "elapsed":
+            points = _by_elapsed(runs, piece, name)
+        else:
+            points = place_by_length(log, runs, source, piece, name, options)
+        shares = _share_out(runs, points)
+    if shares and (n_outside := len(points[0]) - sum(len(times) for _, (times, _) in shares)) > 0:
+        log.notes.append(f"{piece.name}: {n_outside} of {len(points[0])} points of {name} lie outside every run")
+    return shares
 
 
 def _words(text: str) -> str:

@@ -8,7 +8,7 @@ import polars as pl
 
 from cztrend.core.gate import impossible_readings
 from cztrend.core.readings import BAD, is_valid
-from cztrend.notation import DIGITS, INNER_SPACE, MARKED_THOUSANDS, NUMBER_WITH_SUFFIX, OTHER_MINUS, SHOWS_MARK
+from cztrend.notation.numbers import DIGITS, INNER_SPACE, MARKED_THOUSANDS, NUMBER_WITH_SUFFIX, OTHER_MINUS, SHOWS_MARK
 from cztrend.units import UnitError, conversion, is_unit
 from cztrend_training.logs.cells import MARKER, trim
 from cztrend_training.logs.tables import Table
@@ -21,6 +21,8 @@ _SAMPLE_ROWS = 50
 _DIGITS_IN_CELL = rf"^[^0-9A-Za-z.,]*({DIGITS})(?:[^0-9:][^0-9]*)?$"
 # A cell that was meant as a number, unlike a word or a code such as E12.
 _LIKE_A_NUMBER = r"^[0-9]+[.,] ?[A-Za-z]|[0-9][.,][0-9]|^[^A-Za-z]*[0-9][^A-Za-z]*$"
+# One number with a wrapping that is no sentence and no file's name, as in ~1.5, [1.5] or np.float64(1.5).
+_WRAPPED_NUMBER = r"^(?:\D{0,3}|[^\s(\[{=]*[(\[{=]\D*)(\d+[.,]\d+)\D{0,3}$"
 # So large a share of such cells is no slip: it is a spelling, and may hit just the negative or the large values.
 _MAX_UNREAD_SHARE = 0.01
 # What recorders write for "no value": nines, the ends of the integer types, and the null value of well logs.
@@ -35,10 +37,10 @@ def type_plain_numbers(table: Table, decimal: str | None, labels: Collection[str
     texts = [cells for cells in table.frame if cells.dtype == pl.String and cells.name not in labels]
     if not texts:
         return
-    digits = pl.concat(texts).gather_every(table.frame.height // _SAMPLE_ROWS + 1).str.extract(_DIGITS_IN_CELL)
-    shown = _shown_marks(digits)
-    may_have_commas = not table.decimal or digits.str.contains(",", literal=True).any()
-    table.decimal = shown if len(shown) == 1 else decimal or ("" if may_have_commas else ".")
+    sampled = pl.concat(texts).gather_every(table.frame.height // _SAMPLE_ROWS + 1)
+    if decimal or not table.decimal or sampled.str.contains(r"\d,\d|^\W*,\d").any():
+        shown = _shown_marks(sampled.str.extract(_DIGITS_IN_CELL))
+        table.decimal = shown if len(shown) == 1 else decimal or ""
     typed = {cells.name: _as_plain_numbers(cells, table.decimal) for cells in texts}
     table.frame = pl.DataFrame(table.frame.to_dict() | typed)
 
@@ -108,13 +110,18 @@ def _parse_text(table: Table, cells: pl.Series) -> np.ndarray | None:
         grouped = bare.str.contains(MARKED_THOUSANDS[mark]).fill_null(False)
         bare = bare.str.replace_all("." if mark == "," else ",", "", literal=True).zip_with(grouped, bare)
         numbers = bare.str.replace_many([mark, "d", "D"], [".", "e", "e"]).cast(pl.Float64, strict=False)
-        numbers = _in_one_unit(table, numbers, units) if units.count() else numbers
+        if units.count():
+            try:
+                numbers = _in_one_unit(table, numbers, units)
+            except UnitError:
+                seen = ", ".join(units.drop_nulls().unique(maintain_order=True)[:5])
+                table.notes.append(f"{cells.name} is not read as numbers, as its unit changes ({seen})")
+                return None
 
     rows = (numbers.is_null() & cells.is_not_null()).arg_true()
     unread = cells.gather(rows)
     rows = rows.filter(unread.str.contains(_LIKE_A_NUMBER) & ~unread.str.contains(MARKER))
-    # Text is a signal too if it only has a mark before its many different numbers.
-    is_a_signal = len(rows) < 10 * numbers.count() or unread.str.extract(r"^\D{1,3}(\d+[.,]\d+)$").n_unique() > 20
+    is_a_signal = len(rows) < 10 * numbers.count() or unread.str.extract(_WRAPPED_NUMBER).n_unique() > 20
     if is_a_signal and len(rows) > max(2, _MAX_UNREAD_SHARE * numbers.count()):
         problem = f"{cells[rows[0]]!r} and {len(rows) - 1} more cells of {cells.name} cannot be read as numbers"
         raise table.error(f"{problem}; export plain numbers, or remove that column", rows[0])
@@ -126,13 +133,9 @@ def _in_one_unit(table: Table, numbers: pl.Series, units: pl.Series) -> pl.Serie
     """Dashboards change the prefix with the size of the value: 950 W, 1.2 kW. The commonest unit is kept."""
     name = numbers.name
     seen = units.drop_nulls().alias("unit").value_counts().sort("count", "unit", descending=True)["unit"].to_list()
-    try:
-        scales, offsets = zip(*(conversion(unit, seen[0], name) for unit in seen), strict=True)
-        if seen[0] in ("K", "G", "m") and (units.is_null() & (numbers != 0)).any():  # beside 950, "1.2 K" is 1200
-            raise UnitError(name)
-    except UnitError:
-        table.notes.append(f"{name} is not read as numbers, as its unit changes ({', '.join(seen[:5])})")
-        return numbers.clear(len(numbers))
+    scales, offsets = zip(*(conversion(unit, seen[0], name) for unit in seen), strict=True)
+    if seen[0] in ("K", "G", "m") and (units.is_null() & (numbers != 0)).any():  # beside 950, "1.2 K" is 1200
+        raise UnitError(name)
     table.units[name] = seen[0]
     if len(seen) > 1:
         table.notes.append(f"{name}: values in {', '.join(seen[1:])} are converted to {seen[0]}")

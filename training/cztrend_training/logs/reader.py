@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from cztrend_training.logs.runs import Run
 from cztrend_training.logs.sheets import read_wanted
 from cztrend_training.logs.signals import Signals
 from cztrend_training.logs.split import split_table
-from cztrend_training.logs.tables import Table
+from cztrend_training.logs.tables import Table, is_nameless
 
 
 @dataclass
@@ -87,7 +88,7 @@ class Log:
             return f"{problem}. {name} was skipped, as {reason}; --sheet or --header-row would choose it"
         if len(others) == 1 and is_named(others[0], VALUE_NAME):
             return f"{problem}. If each file holds one tag, head its {others[0]} column with the tag's name"
-        is_unnamed = any(name.startswith("column_") for name in others)
+        is_unnamed = any(map(is_nameless, others))
         return problem + (". If their names were missed, give that line with --header-row" if is_unnamed else "")
 
 
@@ -140,6 +141,7 @@ def read_logs(sources: Any, options: LogOptions | None = None, *, is_target: boo
     log.notes += [f"{name}: skipped, as {reason}" for name, reason in log.skipped.items()]
     log.names = list(dict.fromkeys(name for run in log.runs for name in run.columns))
     log.left_out = {name: reason for name, reason in log.left_out.items() if not log.find(name)}
+    _refuse_nameless(log.runs)
     if not is_target:
         log.runs = merge_runs(log.runs, given, log.notes)
         for run in log.runs:  # the phase may come from another sheet or file, so its absence shows only now
@@ -147,6 +149,15 @@ def read_logs(sources: Any, options: LogOptions | None = None, *, is_target: boo
                 others = [*run.columns, *log.left_out]
                 raise CztrendError(log.absent(f"{run.name} has", [given.phase.tag], "the phase", others))
     return log
+
+
+def _refuse_nameless(runs: list[Run]) -> None:
+    """Rows without names, beside a table of much their width that has names, would pass for other signals."""
+    nameless = [run for run in runs if run.columns and all(map(is_nameless, run.columns))]
+    named = [run for run in runs if not all(map(is_nameless, run.columns))]
+    for run, other in product(nameless, named):
+        if 2 * len(run.columns) > len(other.columns):
+            raise CztrendError(f"{run.name} has no header, while {other.name} has one; put its names above its rows")
 
 
 def _read_tables(sources: Sources, options: LogOptions, signals: Signals, *, is_target: bool) -> Log:

@@ -9,7 +9,7 @@ from cztrend.payloads.headings import FURNACE_NAME, RUN_NAME, TAG_NAME, TIME_NAM
 from cztrend_training.logs.cells import Kind, column_kind
 from cztrend_training.logs.clocks import NoTimeError
 from cztrend_training.logs.runs import Run
-from cztrend_training.logs.tables import Table
+from cztrend_training.logs.tables import Table, is_nameless
 
 # A table with less than this share of another's size is small beside it.
 _SMALL = 0.1
@@ -52,7 +52,7 @@ def read_wanted(tables: Sequence[Table], read: Reader, *, chosen: bool) -> Itera
 
 def _is_prose(table: Table) -> bool:
     """A few lines of prose, as in a README, give a table without names."""
-    has_names = not all(name.startswith("column_") for name in table.columns)
+    has_names = not all(map(is_nameless, table.columns))
     return len(table.columns) < 2 or table.frame.height < (1 if has_names else 3)
 
 

@@ -33,7 +33,8 @@ def rename_tags(table: Table, tags: TagMap | None) -> dict[str, Conversion]:
     table.frame = pl.DataFrame(renamed)
     table.units |= {name: table.units.get(column, "") for name, column in found.items()}
     table.form += f", {len(found)} tags by --tags"
-    return {name: declared for name in found if (declared := tags.tags[name].conversion)}
+    declared = {name: Conversion(tags.tags[name].scale, tags.tags[name].offset) for name in found}
+    return {name: change for name, change in declared.items() if change != Conversion()}
 
 
 class Signals:

@@ -1,27 +1,23 @@
 """Give each row of a table its time in milliseconds, or say which option would settle it."""
 
-import re
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from cztrend.core.cells import RUN_GAP_MS
-from cztrend.notation import column_zone, split_stamp, stated_zone, unclear_zone
+from cztrend.notation.stamps import split_stamp
 from cztrend.times import DAY_MS, HOUR_MS, YEAR_MS
 from cztrend_training.logs.cells import sample
 from cztrend_training.logs.clocks import find_time_columns, refuse_unread_time
 from cztrend_training.logs.counts import read_count, stated_start, user_origin
 from cztrend_training.logs.dates import holds_dates, holds_times_of_day, read_stamps
+from cztrend_training.logs.local_time import to_utc, with_offsets
 from cztrend_training.logs.options import LogOptions
-from cztrend_training.logs.pace import MAX_LONE_ROWS, STEP, localise, put_in_order, refuse_far_times
+from cztrend_training.logs.pace import MAX_LONE_ROWS, STEP, put_in_order, refuse_far_times
 from cztrend_training.logs.tables import LINE, TIME, Table
 
 _HALF_DAY_MS = 12 * HOUR_MS
-_ZONE_NAME = r"(time[ _]?zone|tz|(utc|tz)[ _]?offset|zeitzone|时区)\b.*"
-_ZONE_SETTING = rf"(?i)\b{_ZONE_NAME}|\btime(stamp)?s? (are|in) .*"
 
 
 def add_times(table: Table, options: LogOptions, *, is_target: bool, is_long: bool) -> str:
@@ -42,14 +38,14 @@ def add_times(table: Table, options: LogOptions, *, is_target: bool, is_long: bo
     for source, members in groups.items():
         frame = table.frame[[LINE, source, *members]]
         part = replace(table, frame=frame, keys=[key for key in table.keys if key in members])
-        stamps, clock = _read(part, _with_offsets(part, frame[source]), options)
+        stamps, clock = _read(part, with_offsets(part, frame[source]), options)
         if clock == "elapsed" and needs_dates and (start := stated_start(part, options, needs_clock=True)):
             stamps, clock = stamps + start.ms, "zoned" if start.zoned else "naive"
         part.put(TIME, stamps.cast(pl.Int64, strict=False))
         _drop_unstamped(part, part.frame.drop_in_place(source))
         put_in_order(part, YEAR_MS if is_target else options.max_gap or RUN_GAP_MS)  # solves may be days apart
         refuse_far_times(part)
-        clocks.add(_to_utc(part, source, options) if clock == "naive" else clock)
+        clocks.add(to_utc(part, source, options) if clock == "naive" else clock)
         frames.append(part.frame)
         table.form = part.form
     if len(clocks) > 1:
@@ -57,17 +53,6 @@ def add_times(table: Table, options: LogOptions, *, is_target: bool, is_long: bo
     table.frame = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal").sort(TIME, maintain_order=True)
     table.form += f", time from {source}" if len(frames) == 1 else f", a time column for each of {len(frames)} tags"
     return clocks.pop()
-
-
-def _with_offsets(table: Table, cells: pl.Series) -> pl.Series:
-    """The stamps, each with its offset if a column holds those, such as +08:00 or CEST."""
-    for name in table.named_like(_ZONE_NAME) if cells.dtype == pl.String else []:
-        joined = cells + " " + table.frame[name].cast(pl.String).forward_fill()
-        first = split_stamp(str(joined.drop_nulls().first()))
-        if first and (first.offset_ms is not None or first.zone_name):
-            return joined
-        table.settings = [*table.settings, [name, *sample(table.frame[name], 1)]]
-    return cells
 
 
 def _read(table: Table, cells: pl.Series, options: LogOptions) -> tuple[pl.Series, str]:
@@ -95,6 +80,8 @@ def _on_a_24_hour_clock(table: Table, wall_ms: pl.Series, cells: pl.Series, opti
     hours, first = wall_ms.drop_nulls().to_numpy() // HOUR_MS % 24, split_stamp("".join(sample(cells, 1)))
     has_half_days = "%p" in (options.time_format or "") or bool(first and first.has_half_day)
     if has_half_days or len(hours) < 2 or hours.min() == 0 or hours.max() > 12:
+        return wall_ms
+    if options.half_day is None and np.ptp(wall_ms.drop_nulls().to_numpy()) < _HALF_DAY_MS - HOUR_MS:
         return wall_ms
     steps = table.by_series(STEP, wall_ms).to_numpy()
     if options.half_day is None:
@@ -136,22 +123,3 @@ def _drop_unstamped(table: Table, cells: pl.Series) -> None:
         row, advice = wrong[0] if len(wrong) else 0, "mend or remove that row, or check --date-order and --time-format"
         raise table.error(f"{cells[row]!r} is not a time; {advice}", row)
     table.drop_rows(unread, "rows without a time")
-
-
-def _to_utc(table: Table, source: str, options: LogOptions) -> str:
-    """Apply the zone that the file last stated, in a heading or a setting, or else the user's. Returns the clock."""
-    settings = [found[0] for row in table.settings if (found := re.search(_ZONE_SETTING, " ".join(row)))]
-    moment = datetime(1970, 1, 1) + timedelta(milliseconds=table.frame[TIME][-1])
-    texts = [source, table.units.get(source, ""), *settings]
-    unclear = [text for text in texts if unclear_zone(text, moment)]
-    table.zones += ([text for text in texts if stated_zone(text) and text not in unclear] or unclear)[:1]
-    stated = "".join(table.zones[-1:])
-    if not options.timezone and (words := unclear_zone(stated, moment)):
-        raise table.error(f"its time zone, {words!r}, has several meanings; name the plant's --timezone")
-    zone = column_zone(stated, ZoneInfo(options.timezone) if options.timezone else None)
-    if isinstance(zone, timezone):
-        table.put(TIME, pl.col(TIME) - round(zone.utcoffset(None).total_seconds() * 1000))
-    else:
-        localise(table, str(zone) if zone else None)
-    table.form += f", in {zone}" if zone else ""
-    return "zoned" if zone else "naive"

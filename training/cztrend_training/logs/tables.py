@@ -1,5 +1,6 @@
 """A table: named columns, as they stood in a file or a frame."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from cztrend.payloads.headings import find_name, is_named, name_key
 from cztrend.units import split_name
 from cztrend_training.logs.cells import PLAIN_NUMBER, sample, trim
 
+MAX_FILE_BYTES = 2 * 2**30
 MAX_COLUMNS = 2000
 MAX_VALUES = 500_000_000
 
@@ -32,6 +34,7 @@ class Table:
         decimal: The decimal mark, or "" if it is in doubt.
         keys: The columns that tell interleaved series apart: the furnace, the ingot and the tag.
         units: The unit of each column that states one.
+        header_line: The line of the names, or 0.
         settings: The rows above the names, without their empty cells.
         zones: What the file has said of its time zone so far. Its tables share the list.
         left_out: The columns that are no measurements, each with the reason.
@@ -46,6 +49,7 @@ class Table:
     decimal: str = "."
     keys: list[str] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)
+    header_line: int = 0
     settings: list[list[str]] = field(default_factory=list)
     zones: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
@@ -83,6 +87,13 @@ class Table:
         frame = self.frame if times is None else self.frame.with_columns(times.alias(TIME))
         return frame.select(expression.over(self.keys) if self.keys else expression).to_series()
 
+    def series_rows(self) -> list[np.ndarray]:
+        """The positions of each series' rows."""
+        if not self.keys:
+            return [np.arange(self.frame.height)]
+        numbered = self.frame[self.keys].with_row_index(LINE)
+        return [part[LINE].to_numpy().astype(int) for part in numbered.partition_by(self.keys)]
+
     def put_units_in_cells(self, values: str, units: str) -> None:
         """Write each row's unit after its number, where `parse_numbers` will read and convert it."""
         cells = trim(self.frame[values])
@@ -103,6 +114,17 @@ class Table:
 def column_name(text: str) -> str:
     """A name that Polars will not take for a pattern, as it would "*" or "^a$". Spaces do not count in a name."""
     return f"{text} " if text == "*" or text.startswith("^") else text
+
+
+def is_nameless(name: str) -> bool:
+    """Whether `make_table` made this name up."""
+    return re.fullmatch(r"column_\d+", name) is not None
+
+
+def require_size(name: str, n_bytes: int) -> None:
+    """Refuse a file that is past the limit."""
+    if n_bytes > MAX_FILE_BYTES:
+        raise CztrendError(f"{name} holds more than {MAX_FILE_BYTES >> 30} GiB; split it into a file for each run")
 
 
 def require_shape(name: object, rows: int, columns: int) -> None:

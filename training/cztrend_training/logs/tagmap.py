@@ -1,6 +1,5 @@
 """`--tags`: what a furnace calls each signal, and how it scales it. The runtime's `[source.tags]` says the same."""
 
-import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,20 +10,18 @@ import msgspec
 from cztrend.config.schema import explain, read_with_includes
 from cztrend.config.sources.common import TIME_TAG, Tag
 from cztrend.errors import CztrendError
-from cztrend.units import Conversion
 
 _KEYS = {key for kind in Tag.__subclasses__() for key in kind.__struct_fields__}
+_LIVE_KEYS = _KEYS - {"key", "node", "address", "topic", "scale", "offset"}
 
 
-class PlantTag(msgspec.Struct):
+class PlantTag(Tag, kw_only=True):
     """Where a log has one signal: the keys of an entry in `[source.tags]` that matter for a log."""
 
     key: str | int | list[str] | None = None
     node: str | None = None
     address: str | int | None = None
     topic: str | None = None
-    scale: float | None = None
-    offset: float | None = None
 
     def columns(self, name: str) -> list[str]:
         """The names that the column of the signal `name` may have, the likeliest first."""
@@ -32,11 +29,6 @@ class PlantTag(msgspec.Struct):
             return [".".join(self.key), "_".join(self.key), *self.key[-1:]]
         places = [self.node, self.node and self.node.rpartition(";s=")[2], self.topic, self.address, name]
         return [place for place in places if isinstance(place, str)] if self.key is None else [str(self.key)]
-
-    @property
-    def conversion(self) -> Conversion | None:
-        """Its `scale` and `offset`, if it has either. They take the place of a stated unit."""
-        return None if self.scale is None and self.offset is None else Conversion(self.scale or 1, self.offset or 0)
 
 
 class TagMap(NamedTuple):
@@ -59,13 +51,10 @@ def load_tag_map(given: object) -> TagMap:
     return TagMap(tags, source.get("timezone") and str(source["timezone"]))
 
 
-def _plant_tag(name: str, table: Any, where: str) -> PlantTag:
+def _plant_tag(name: str, entry: Any, where: str) -> PlantTag:
+    if isinstance(entry, Mapping):
+        entry = {key: value for key, value in entry.items() if key not in _LIVE_KEYS}
     try:
-        entry = msgspec.convert({"key": table} if isinstance(table, str) else table, PlantTag)
-        if isinstance(table, Mapping) and (unknown := table.keys() - _KEYS):
-            raise msgspec.ValidationError(f"unknown key `{min(unknown)}`")
-        if entry.scale == 0 or not all(map(math.isfinite, entry.conversion or ())):
-            raise msgspec.ValidationError("scale and offset must be finite, and scale not 0")
+        return msgspec.convert({"key": entry} if isinstance(entry, str) else entry, PlantTag)
     except msgspec.ValidationError as error:
         raise CztrendError(f"{where}: source.tags.{name}: {explain(error, _KEYS)}") from error
-    return entry

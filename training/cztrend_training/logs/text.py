@@ -3,30 +3,29 @@
 import csv
 import io
 import re
+from functools import cache
 from itertools import islice
 
-import chardet
 import polars as pl
 
 from cztrend.errors import CztrendError
-from cztrend.notation import decode_text
+from cztrend.notation.text import decode_text
 from cztrend.payloads.dialect import DELIMITERS, find_delimiter
+from cztrend.payloads.rows import split_line
 from cztrend_training.logs.aligned import with_tabs
+from cztrend_training.logs.cells import Kind, column_kind
 from cztrend_training.logs.layout import find_tables
-from cztrend_training.logs.options import LogOptions
-from cztrend_training.logs.pace import MAX_LONE_ROWS
 from cztrend_training.logs.tables import LINE, MAX_VALUES, Table, require_shape
+from cztrend_training.logs.widths import check_widths, refuse_other_delimiter
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252", "gb18030"]
 _SAMPLE_LINES = 40
 # Settings and names mostly lie within this many rows.
 _HEAD_ROWS = 100
-_UNDIVIDED_ROW = r":\d\d(\.\d+)?Z?[;,|\t] ?-?\d+[.,;]\d"
 
 
-def read_text(name: str, content: bytes, options: LogOptions) -> list[Table]:
-    """Find the tables in a file's bytes."""
-    content, encoding = _as_utf8(name, content, options.encoding)
+def read_text(name: str, content: bytes, encoding: str, header_row: int | None) -> list[Table]:
+    """Find the tables in what `as_utf8` gave."""
     if not re.search(rb"\d", content):
         return []
     lines = [line.decode(errors="ignore").rstrip("\r") for line in _sample_lines(content)]
@@ -40,36 +39,36 @@ def read_text(name: str, content: bytes, options: LogOptions) -> list[Table]:
     if (separator := delimiter.encode()) + b' "' in content[: 2**16]:
         content = re.sub(re.escape(separator) + b' +"', separator + b'"', content)
     try:
-        cells, widths = _parse(name, content, delimiter, _HEAD_ROWS)
+        cells = _parse(name, content, delimiter, _HEAD_ROWS)
     except pl.exceptions.ComputeError:
-        cells, widths = _parse(name, content, delimiter, len(content))
-    if len(other := cells[:, 0].str.contains(_UNDIVIDED_ROW).arg_true()) > MAX_LONE_ROWS:
-        raise CztrendError(f"{name}: line {other[0] + 1} has another delimiter than most rows; split the file there")
-    tables = find_tables(name, cells, form, options.header_row, widths=widths)
-    for table in tables:
+        cells = _parse(name, content, delimiter, len(content))
+    refuse_other_delimiter(name, cells)
+
+    @cache
+    def n_fields(line: int) -> int:
+        """Counted from the nearer end of the file. A row with a line break in a cell has at least its filled cells."""
+        is_near_top = line < len(cells) / 2
+        offset = len(cells) - line + content.endswith(b"\n")
+        text = content.split(b"\n", line)[line - 1] if is_near_top else content.rsplit(b"\n", offset + 1)[-1 - offset]
+        filled = [i for i, cell in enumerate(cells.row(line - 1), 1) if cell]
+        return max([len(split_line(text.decode().rstrip("\r"), delimiter)), *filled])
+
+    tables = find_tables(name, cells, form, header_row)
+    for table in [table for table in tables if table.frame.height]:
         table.decimal = "" if delimiter == ";" else "."
-    if tables and tables[-1].frame.height > 1:
-        before, last = (row.count(separator) for row in (b"\n" + content[-(2**16) :].rstrip(b"\r\n")).split(b"\n")[-2:])
-        if last < before and not content.endswith(b"\n"):
-            tables[-1].drop_rows(tables[-1].frame[LINE] == len(cells), "row cut off at the file's end")
-        if before + 1 < widths.get(tables[-1].frame[LINE][0], 0):
-            _refuse_lost_column(tables[-1])
+        before, last = table.frame[LINE][-2:] if table.frame.height > 1 else (0, 0)
+        if last == len(cells) and not content.endswith(b"\n") and n_fields(last) < n_fields(before):
+            table.drop_rows(table.frame[LINE] == len(cells), "row cut off at the file's end")
+        if table is tables[-1] or Kind.STAMP in map(column_kind, table.frame):  # settings may be ragged
+            check_widths(table, cells, n_fields)
     return tables
 
 
-def _refuse_lost_column(table: Table) -> None:
-    """Rows that grow shorter may only omit empty cells, but not if the last column's values go on in its neighbour."""
-    row = table.frame[:, -1].is_not_null().arg_true().max()
-    if isinstance(row, int) and row + 1 < table.frame.height:
-        texts = table.frame[row : row + 2, -2:].select(pl.all().cast(pl.String).str.replace(",", "."))
-        (own, last), (following, _) = texts.cast(pl.Float64, strict=False).to_numpy()
-        if 10 * abs(following - last) < abs(following - own):
-            raise table.error("a column is missing from here on; put a line with the new names above it", row + 1)
-
-
-def _as_utf8(name: str, content: bytes, encoding: str | None) -> tuple[bytes, str]:
+def as_utf8(name: str, content: bytes, encoding: str | None) -> tuple[bytes, str]:
     """The text in UTF-8 with LF or CRLF line ends, and the encoding that it had."""
     if encoding or not content.isascii() or b"\0" in content[:1024]:  # UTF-16 has zeros
+        import chardet  # slow to import, and most logs are ASCII
+
         guess = encoding or chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=2**32)["encoding"]
         encoding = guess or "utf-8"
         try:
@@ -89,8 +88,8 @@ def _sample_lines(content: bytes) -> list[bytes]:
     return lines
 
 
-def _parse(name: str, content: bytes, delimiter: str, n_head: int) -> tuple[pl.DataFrame, dict[int, int]]:
-    """Returns every cell as text, and the number of fields on each of the first lines.
+def _parse(name: str, content: bytes, delimiter: str, n_head: int) -> pl.DataFrame:
+    """Returns every cell as text.
 
     Polars fails on a stray quote, such as the inch mark in a setting, and on a row that is wider than it expects.
     So the first `n_head` rows are measured and quoted anew for it.
@@ -98,11 +97,9 @@ def _parse(name: str, content: bytes, delimiter: str, n_head: int) -> tuple[pl.D
     file = io.BytesIO(content)
     reader = csv.reader(map(bytes.decode, islice(file, 2 * n_head)), delimiter=delimiter, skipinitialspace=True)
     head: list[list[str]] = []
-    widths = {}
     for row in islice(reader, n_head):
-        widths[len(head) + 1] = len(row)
         head += [row, *[[]] * (reader.line_num - len(head) - 1)]  # a cell may hold line breaks
-    width = max(1, *widths.values())
+    width = max(1, *map(len, head))
     require_shape(name, content.count(b"\n") if len(content) > MAX_VALUES // width else 0, width)
     head[0] += [""] * (width - len(head[0]))
     quoted = io.StringIO()
@@ -110,4 +107,4 @@ def _parse(name: str, content: bytes, delimiter: str, n_head: int) -> tuple[pl.D
     if (new_head := quoted.getvalue().encode()) != content[: file.tell()]:
         content = new_head + memoryview(content)[file.tell() :]
     empty = "" if b'"' in content else None
-    return pl.read_csv(content, has_header=False, separator=delimiter, infer_schema=False, null_values=empty), widths
+    return pl.read_csv(content, has_header=False, separator=delimiter, infer_schema=False, null_values=empty)
