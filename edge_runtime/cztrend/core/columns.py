@@ -7,7 +7,7 @@ from cztrend.core.readings import BAD, SENTINEL, to_number
 from cztrend.errors import CztrendError
 from cztrend.model.card import Card
 from cztrend.model.phase import Phase
-from cztrend.notation import parse_number
+from cztrend.notation.numbers import parse_number
 from cztrend.units import Quantity, UnitError, conversion, is_unit
 
 # One reading: a value, or BAD, for some of the columns, by their keys.

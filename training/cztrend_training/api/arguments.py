@@ -12,7 +12,7 @@ from typing import Any, Protocol, runtime_checkable
 from cztrend.errors import CztrendError, did_you_mean
 from cztrend.model.phase import Phase
 from cztrend.model.session import Model
-from cztrend.notation import DATE_ORDERS
+from cztrend.notation.stamps import DATE_ORDERS
 from cztrend.times import parse_signed_duration
 from cztrend_training.logs.options import LogOptions
 from cztrend_training.logs.tagmap import load_tag_map
