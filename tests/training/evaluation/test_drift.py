@@ -38,7 +38,7 @@ def test_healthy_runs_need_nothing(model, pulls, browser):  # noqa: F811
         "The sensors and the model behave as in training in the latest 3 runs.",
         True,
     )
-    assert found.html.count('aria-label="the level of') == len(model.card.inputs)
+    assert found.html.count('<div class="chart">') == len(model.card.inputs)
 
     results = ct.predict(model, frames(pulls)).filter(pl.col("status") != "check_function")
     total = found.metrics.furnaces[0].figures

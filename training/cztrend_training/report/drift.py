@@ -7,8 +7,8 @@ import numpy as np
 from cztrend_training.evaluation.diagnosis import CHECKS, RunDrift, SensorVerdict
 from cztrend_training.evaluation.drift import DriftMetrics, FurnaceDrift
 from cztrend_training.evaluation.tally import Figures
-from cztrend_training.report.html import TONES, render
-from cztrend_training.report.svg import Axis, Panel, boxes, dots
+from cztrend_training.report.html import NAVY, PALE_BLUE, RED, TONES, render
+from cztrend_training.report.svg import Axis, Chart, Panel, boxes, dots
 from cztrend_training.report.terminal import table
 
 _HEADINGS = {
@@ -18,7 +18,7 @@ _HEADINGS = {
     "can't tell": "Can't tell",
     "nothing": "Nothing to do",
 }
-_CHART_HEIGHT = 70
+_CHART_HEIGHT = 80
 _COLUMNS = ["cells judged", "normal", "value given", "confidence"]
 
 
@@ -64,22 +64,19 @@ def _alike(run: RunDrift) -> list[list[SensorVerdict]]:
     return list(groups.values())
 
 
-def _charts(runs: Sequence[RunDrift]) -> list[tuple[str, Panel]]:
-    """Each sensor's level across the runs, in a box that is one unit wide for each. Those that are ever off come first.
-
-    The band is the range that the other sensors allow.
-    """
-    charts = []
+def _levels(runs: Sequence[RunDrift]) -> list[Chart]:
+    """Draw each sensor's level across the runs, in the range that the others allow. Those ever off come first."""
+    ever_off, always_within = list[Chart](), list[Chart]()
+    x, along = np.arange(len(runs)) + 1.0, Axis(0.5, len(runs) + 0.5)
     for verdicts in zip(*(run.sensors for run in runs), strict=True):
-        rows = [(x, one.level, one.offset, one.limit) for x, one in enumerate(verdicts) if one.level is not None]
-        if rows:
-            x, level, offset, limit = np.array(rows, float).T
-            low, high, is_off = level - offset - limit, level - offset + limit, np.abs(offset) > limit
-            axis = Axis.vertical([level, low, high], _CHART_HEIGHT)
-            within, off = (dots(x[chosen] + 0.5, axis.pixels(level[chosen])) for chosen in (~is_off, is_off))
-            band = boxes(x, x + 1, axis.pixels(high), axis.pixels(low))
-            charts.append((verdicts[0].name, Panel(axis, band, dots=within, red_dots=off)))
-    return sorted(charts, key=lambda chart: not chart[1].red_dots)
+        level, offset, limit = np.array([(one.level, one.offset, one.limit) for one in verdicts], float).T
+        allowed = boxes((x - 0.5, x + 0.5), (level - offset - limit, level - offset + limit), PALE_BLUE)
+        is_off = np.abs(offset) > limit
+        layers = [allowed, dots(x, level, NAVY), dots(x[is_off], level[is_off], RED, "off", style="big-dots")]
+        if np.isfinite(level).any():
+            chart = Chart([Panel(verdicts[0].name, layers, _CHART_HEIGHT)], along, "run", marks=min(len(runs), 5))
+            (ever_off if is_off.any() else always_within).append(chart)
+    return ever_off + always_within
 
 
 def render_drift(metrics: DriftMetrics) -> str:
@@ -94,7 +91,6 @@ def render_drift(metrics: DriftMetrics) -> str:
         columns=_COLUMNS,
         cells=_cells,
         alike=_alike,
-        charts=_charts,
+        levels=_levels,
         checks=CHECKS,
-        height=_CHART_HEIGHT,
     )

@@ -1,4 +1,4 @@
-"""What every HTML page shares: the templates and the trends' colours."""
+"""What every HTML page shares: the templates and the colours."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,9 +8,12 @@ import numpy as np
 
 from cztrend.model.trends import WORDS
 from cztrend.times import format_duration, format_stamp
+from cztrend_training.report.svg import BOX
 
 # By trend code: blues fall and reds rise, and the darker the faster. Both stay apart for the colour-blind.
 COLOURS = ("#e4e4e4", "#8ec6ec", "#2f7fc1", "#12306b", "#8d9396", "#8c1616", "#e4572e", "#f7b267")
+BLACK, GREY, RED, ORANGE = "#1d2327", "#b9bec1", "#b3261e", "#d97400"
+NAVY, BLUE, PALE_BLUE = "#12306b", "#2f7fc1", "#b2d0ea"
 # The classes of an answer's box, the most urgent first: red, amber, grey and green.
 TONES = ("unfit", "warning", "unknown", "fit")
 
@@ -44,8 +47,9 @@ _ENVIRONMENT = jinja2.Environment(
 _ENVIRONMENT.filters.update(
     one="{:.1f}".format, count="{:,}".format, number=number, duration=format_duration, stamp=format_stamp
 )
+_ENVIRONMENT.globals.update(colours=COLOURS, words=WORDS, BOX=BOX)
 
 
 def render(template: str, **values: Any) -> str:
     """Fill a template of this package. Every value is escaped, so a user's text stays text."""
-    return _ENVIRONMENT.get_template(template).render(colours=COLOURS, words=WORDS, **values)
+    return _ENVIRONMENT.get_template(template).render(values)

@@ -7,13 +7,11 @@ import numpy as np
 
 from cztrend.model.session import Model
 from cztrend_training.evaluation.ingots.episodes import Episode
-from cztrend_training.evaluation.ingots.lengths import ABOVE, BELOW, NOT_JUDGED, UNCERTAIN, WITHIN, Length
+from cztrend_training.evaluation.ingots.lengths import ABOVE, BELOW, NOT_JUDGED, WITHIN, Length
 from cztrend_training.evaluation.ingots.survey import Finding, Survey
-from cztrend_training.report import ingot_charts as charts
+from cztrend_training.report import charts
 from cztrend_training.report.html import Headline, listed, number, render
 from cztrend_training.report.svg import Axis
-
-_VERDICT_COLOURS = {WITHIN: "#7cc497", ABOVE: "#b3261e", BELOW: "#1f5fa8", UNCERTAIN: "#f3d27a", NOT_JUDGED: "#b9bec1"}
 
 
 class Units(NamedTuple):
@@ -33,7 +31,7 @@ def answer(survey: Survey, units: Units) -> Headline:
     """Sum up the cut lists. Only ingots that all pass are green."""
     findings, limits = survey.findings, survey.limits
     whole = sum(finding.ingot.length for finding in findings)
-    shares = {verdict: 100 * sum(one.totals[verdict] for one in findings) / whole for verdict in _VERDICT_COLOURS}
+    shares = {verdict: 100 * sum(one.totals[verdict] for one in findings) / whole for verdict in charts.VERDICT_COLOURS}
     lines = [
         " ".join(f"{verdict.capitalize()}: {max(share, 0.1):.1f} %." for verdict, share in shares.items() if share)
     ]
@@ -50,8 +48,10 @@ def answer(survey: Survey, units: Units) -> Headline:
         return f"{chosen} of {len(findings)} {'ingot' if len(findings) == 1 else 'ingots'}"
 
     if not (limits and survey.has_value):
-        cause = "the model gave only the trend" if limits or not survey.has_value else "give its range with --limits"
-        lines.append(f"A lasting rise or fall of the gradient: {count(sum(bool(one.episodes) for one in findings))}.")
+        cause = "the model gave no value" if limits or not survey.has_value else "give its range with --limits"
+        if any(one.ingot.cells["trend"].count() for one in findings):
+            n_moved = sum(bool(one.episodes) for one in findings)
+            lines.append(f"A lasting rise or fall of the gradient: {count(n_moved)}.")
         return Headline(f"v/G is not judged: {cause}.", "unknown", lines)
     wanted = f"{number(limits.low, 6)} to {number(limits.high, 6)} {units.v_over_g}".strip()
     if n_outside := sum(one.totals[ABOVE] + one.totals[BELOW] > 0 for one in findings):
@@ -85,7 +85,7 @@ def render_ingots(survey: Survey, model: Model, units: Units, notes: Sequence[st
         "ingot.html.j2",
         survey=survey,
         answer=answer(survey, units),
-        axis_to=lambda length: Axis(0, length, 0, charts.WIDTH),
+        Axis=Axis,
         charts=charts,
         episode_of=_episode_of,
         longest=longest,
@@ -94,5 +94,4 @@ def render_ingots(survey: Survey, model: Model, units: Units, notes: Sequence[st
         units=units,
         notes=notes,
         position=f"{{:.{decimals}f}}".format,
-        verdict_colours=_VERDICT_COLOURS,
     )

@@ -11,6 +11,7 @@ from cztrend_training.evaluation.scores import Answers
 from cztrend_training.report import charts, text
 from cztrend_training.report.audit import audit_section
 from cztrend_training.report.html import render
+from cztrend_training.report.svg import Chart
 
 _TIMELINE_CELLS = 900
 
@@ -19,8 +20,10 @@ def _merit(part: Part) -> float:
     return part.trend.accuracy if part.trend else -part.changes.error if part.changes else 0.0
 
 
-def _timelines(metrics: Metrics, truth: Truth, answers: Answers, run_names: Sequence[str]) -> Iterator[tuple[str, ...]]:
-    """Yield the name, the rank and the picture of the middling run and of the worst, so as to flatter nobody."""
+def _timelines(
+    metrics: Metrics, truth: Truth, answers: Answers, run_names: Sequence[str]
+) -> Iterator[tuple[str, str, Chart]]:
+    """Yield the name, the rank and the chart of the middling run and of the worst, so as to flatter nobody."""
     ranked = [part.name for part in sorted(metrics.runs, key=_merit)]
     chosen = {ranked[len(ranked) // 2]: "the median run", ranked[0]: "the worst run" if len(ranked) > 1 else ""}
     for name, rank in chosen.items():
