@@ -28,8 +28,6 @@ from cztrend_training.logs.reader import Log
 if TYPE_CHECKING:
     from cztrend_training.pipeline import train as pipeline
 
-MODEL_FILE, CHECKPOINT_FILE = "model.onnx", "checkpoint.safetensors"
-FILES = (MODEL_FILE, CHECKPOINT_FILE, *report.FILES)
 DEFAULT_BUDGET = 30
 _MAX_SEED = 2**32
 
@@ -46,10 +44,10 @@ class Trained(Evaluation):
     def __init__(self, result: "pipeline.Trained", run_names: Sequence[str], audit: Audit) -> None:
         super().__init__(result.metrics, result.truth, result.answers, run_names, audit)
         with tempfile.TemporaryDirectory() as scratch:
-            result.checkpoint.save(Path(scratch, CHECKPOINT_FILE))
-            result.checkpoint.export(Path(scratch, MODEL_FILE))
-            self._stored = {name: Path(scratch, name).read_bytes() for name in (CHECKPOINT_FILE, MODEL_FILE)}
-        self.model = Model(self._stored[MODEL_FILE])
+            result.checkpoint.save(Path(scratch, report.CHECKPOINT))
+            result.checkpoint.export(Path(scratch, report.MODEL))
+            self._stored = {name: Path(scratch, name).read_bytes() for name in (report.CHECKPOINT, report.MODEL)}
+        self.model = Model(self._stored[report.MODEL])
         self.metrics.model = self.model.digest
 
     def _files(self) -> dict[str, bytes]:
@@ -173,7 +171,7 @@ def export(checkpoint: PathLike, output: PathLike) -> float:
     from cztrend_training.pipeline.checkpoint import Checkpoint
 
     source = Path(checkpoint)
-    spare_inputs(Path(output), [source / CHECKPOINT_FILE if source.is_dir() else source])
+    spare_inputs(Path(output), [source / report.CHECKPOINT if source.is_dir() else source])
     return Checkpoint.load(source).export(Path(output))
 
 

@@ -7,7 +7,6 @@ import click
 
 import cztrend_training as ct
 from cztrend.cli.options import FILE, force_option
-from cztrend.files import refuse_overwrite
 from cztrend_training.cli import options as shared
 from cztrend_training.cli.console import Command, show
 
@@ -20,7 +19,6 @@ from cztrend_training.cli.console import Command, show
 @shared.logs_with_target
 def calibrate(output: Path, force: bool, **given: Any) -> None:
     """Give a changed furnace its value back, from three or more solves. The trends stay as they are."""
-    refuse_overwrite(output, force=force)
     calibrated = ct.calibrate(progress=True, **given)
     calibrated.save(output, force=force)
     show(f"{calibrated}\n\nWrote {output}. Put it on that furnace with `cztrend model install`.")

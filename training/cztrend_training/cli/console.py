@@ -2,28 +2,31 @@
 
 import signal
 import sys
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from types import FrameType
 from typing import Any
 
 import click
 
-from cztrend.files import spare_inputs
+from cztrend.files import refuse_overwrite, refuse_to_replace, spare_inputs
 from cztrend_training.report.terminal import printable
 
 
 class Command(click.Command):
-    """A command whose `--output` replaces none of its inputs.
+    """A command that checks its output before any work: it replaces no input, and another file only with `--force`.
 
     Ctrl-C and SIGTERM end it at once, after its unfinished files are removed.
     """
 
-    _stopped_by: int | None = None
+    def __init__(self, *arguments: Any, files: Sequence[str] = (), **options: Any) -> None:
+        """`files` are the names that it writes into `--out`."""
+        super().__init__(*arguments, **options)
+        self._files = files
+        self._stopped_by: int | None = None
 
     def invoke(self, ctx: click.Context) -> Any:
         """Run the command with our handlers of the two signals."""
-        spare_inputs(ctx.params.get("output"), input_paths(ctx.params))
+        self._check_output(ctx.params)
         heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
         earlier = {number: signal.signal(number, self._interrupt) for number in heeded}
         try:
@@ -38,16 +41,20 @@ class Command(click.Command):
             for number, handler in earlier.items():
                 signal.signal(number, handler)
 
+    def _check_output(self, given: Mapping[str, Any]) -> None:
+        inputs = [given.get("model"), given.get("tags"), *given.get("logs", ()), *given.get("target_log", ())]
+        output, folder = given.get("output"), given.get("out")
+        for path in [folder / name for name in self._files] if folder else [output]:
+            spare_inputs(path, filter(None, inputs))
+        refuse_overwrite(output, force=given.get("force", True))
+        if folder:
+            refuse_to_replace(folder, self._files, force=given["force"])
+
     def _interrupt(self, number: int, _frame: FrameType | None) -> None:
         """Start unwinding, unless that has begun. Polars raises on Ctrl-C by itself, and users press it twice."""
         self._stopped_by = number
         if not isinstance(sys.exception(), KeyboardInterrupt):
             raise KeyboardInterrupt
-
-
-def input_paths(given: Mapping[str, Any]) -> Iterable[Path | str]:
-    """Return the files and folders that a command with these arguments reads."""
-    return filter(None, [given.get("model"), given.get("tags"), *given.get("logs", ()), *given.get("target_log", ())])
 
 
 def show(text: str, *, err: bool = False) -> None:

@@ -7,13 +7,12 @@ import click
 
 import cztrend_training as ct
 from cztrend.cli.options import FILE, force_option
-from cztrend.files import refuse_to_replace
 from cztrend_training import report
 from cztrend_training.cli import options as shared
 from cztrend_training.cli.console import Command, show
 
 
-@click.command(cls=Command)
+@click.command(cls=Command, files=report.FILES)
 @shared.model_argument
 @click.option("--out", type=shared.FOLDER, help="The folder for report.html and metrics.json.")
 @force_option
@@ -27,8 +26,6 @@ from cztrend_training.cli.console import Command, show
 @shared.logs_with_target
 def evaluate(out: Path | None, force: bool, **given: Any) -> None:
     """Score a model and its alerts on logs that hold the target, or on a few solves."""
-    if out:
-        refuse_to_replace(out, report.FILES, force=force)
     evaluation = ct.evaluate(progress=True, **given)
     show(f"\n{evaluation}")
     if out:

@@ -7,13 +7,12 @@ import click
 
 import cztrend_training as ct
 from cztrend.cli.options import force_option
-from cztrend.files import refuse_to_replace, spare_inputs
 from cztrend_training import report
 from cztrend_training.cli import options as shared
-from cztrend_training.cli.console import Command, input_paths, show
+from cztrend_training.cli.console import Command, show
 
 
-@click.command(cls=Command)
+@click.command(cls=Command, files=report.INGOT_FILES)
 @shared.model_argument
 @click.option("--speed", required=True, metavar="TAG", help="The column of the pull speed.")
 @click.option("--out", required=True, type=shared.FOLDER, help="The folder for the page and its CSV files.")
@@ -30,9 +29,6 @@ from cztrend_training.cli.console import Command, input_paths, show
 @shared.logs_with_target
 def ingot(out: Path, force: bool, **given: Any) -> None:
     """Write each ingot's cut list: which lengths kept v/G within your limits."""
-    refuse_to_replace(out, report.INGOT_FILES, force=force)
-    for name in report.INGOT_FILES:
-        spare_inputs(out / name, input_paths(given))
     found = ct.ingot(progress=True, **given)
     found.save(out, force=force)
     show(f"{found}\nWrote {out / report.INGOT_PAGE} and its CSV files.")

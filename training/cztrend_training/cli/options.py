@@ -34,7 +34,7 @@ _FILE_KEYS = _LOG_FIELDS - {"phase", "max_gap", "target_log", "join", "target_sh
 # One file serves every command, so each takes the keys that it has options for.
 _CONFIG_KEYS = {*_LOG_FIELDS, "target_config", "target", "deadband", "window", "step", "inputs", "exclude"}
 _CONFIG_KEYS |= {"recipe", "seed", "tune", "budget", "alert_limit", "on_delay", "off_delay", MODEL_TABLE}
-_CONFIG_KEYS |= {"speed", "length", "limits", "speed_unit", "length_unit", "value_unit"}
+_CONFIG_KEYS |= {"points", "speed", "length", "limits", "speed_unit", "length_unit", "value_unit"}
 
 
 def _together(*decorators: Decorator) -> Decorator:

@@ -7,7 +7,7 @@ import click
 
 import cztrend_training as ct
 from cztrend.cli.options import FILE, force_option
-from cztrend.files import refuse_overwrite, replacing
+from cztrend.files import replacing
 from cztrend_training.cli import options as shared
 from cztrend_training.cli.console import Command, show
 
@@ -21,7 +21,6 @@ from cztrend_training.cli.console import Command, show
 @shared.logs_with_target
 def profile(output: Path | None, force: bool, **given: Any) -> None:
     """Show what was understood of the logs, before anyone trains."""
-    refuse_overwrite(output, force=force)
     described = ct.profile(**given)
     show(described)
     if output:

@@ -7,13 +7,12 @@ import click
 
 import cztrend_training as ct
 from cztrend.cli.options import force_option
-from cztrend.files import refuse_to_replace
 from cztrend_training import report
 from cztrend_training.cli import options as shared
 from cztrend_training.cli.console import Command, show
 
 
-@click.command(cls=Command)
+@click.command(cls=Command, files=report.TRAIN_FILES)
 @shared.target_option
 @click.option("--out", required=True, type=shared.FOLDER, help="The folder for the model, checkpoint and report.")
 @force_option
@@ -26,10 +25,7 @@ from cztrend_training.cli.console import Command, show
 @shared.logs_with_target
 def train(out: Path, force: bool, **given: Any) -> None:
     """Learn the target's trend from logs, and write a model with its report."""
-    from cztrend_training.api.train import FILES, MODEL_FILE
-
-    refuse_to_replace(out, FILES, force=force)
     settings = click.get_current_context().meta[shared.MODEL_TABLE]
     trained = ct.train(settings=settings, progress=True, **given)
     trained.save(out, force=force)
-    show(f"\n{trained}\n\nWrote {out / MODEL_FILE}. Read {out / report.PAGE} before you deploy it.")
+    show(f"\n{trained}\n\nWrote {out / report.MODEL}. Read {out / report.PAGE} before you deploy it.")

@@ -3,6 +3,8 @@
 import msgspec
 
 PAGE, METRICS = FILES = ("report.html", "metrics.json")
+MODEL, CHECKPOINT = "model.onnx", "checkpoint.safetensors"
+TRAIN_FILES = (MODEL, CHECKPOINT, *FILES)
 DRIFT_PAGE, DRIFT_METRICS = DRIFT_FILES = ("drift.html", "drift.json")
 INGOT_PAGE = "ingot.html"
 INGOT_FILES = (INGOT_PAGE, "lengths.csv", "ingot.csv", "episodes.csv")
