@@ -136,6 +136,23 @@ def test_points_that_the_model_cannot_use_change_nothing(model, pull, sensors):
     assert found.cells["value"].equals(ct.predict(model, sensors)["value"]) and "are not used" in found.html
 
 
+def test_a_nominal_gradient_in_every_row_moves_no_verdict(model, sensors):
+    plain, nominal = (ct.ingot(model, log, speed=SPEED) for log in (sensors, sensors.with_columns(gradient=4.0)))
+    assert nominal.cells.equals(plain.cells) and "stand still" in nominal.html
+
+
+def test_nothing_is_said_of_a_trend_that_was_never_given(model, sensors):
+    text = str(ct.ingot(model, sensors[:60], speed=SPEED, limits=WIDE))
+    assert text.startswith("v/G is not judged: the model gave no value") and "lasting rise" not in text
+
+
+def test_the_page_lists_every_note(model, sensors):
+    days = [pl.col("time") + pl.duration(days=day) for day in range(12)]
+    runs = [sensors[200 * i : 200 * (i + 1)].with_columns(day, gradient=4.0) for i, day in enumerate(days)]
+    found = ct.ingot(model, runs, speed=SPEED)
+    assert len(found.notes) > 10 and found.html.count("<li>") == len(found.notes)
+
+
 def test_the_page_begins_with_its_answer_and_fits_a_phone_and_a4(model, sensors, points, browser):  # noqa: F811
     name = "<script>alert(1)</script>" + "x" * 60
     unjudged = sensors.with_columns(pl.col("time") + pl.duration(days=3), pl.col("heater_temperature") + 200)

@@ -169,6 +169,13 @@ def test_copies_of_the_target_and_counters_are_no_inputs():
     assert [left_out[name].split(",")[0] for name in more] == [*["is the target again"] * 2, *["is a counter"] * 2]
 
 
+@pytest.mark.parametrize(("later", "points"), [(3.9, 0), (3.85, 1)])
+def test_a_nominal_value_in_every_row_of_one_ingot_is_no_target(later, points):
+    nominal = np.where(np.arange(1800) < 900, 3.9, later)
+    found = audit((), in_log([nominal, *(pull["gradient"] for pull in PULLS[1:])]))
+    assert [ingot.points for ingot in found.ingots] == [points, 1800, 1800, 1800]
+
+
 def test_profile_shows_the_problem_that_stops_train(tmp_path):
     for folder, frames in (("logs", SENSORS), ("solves", late(60, [with_value(SOLVES[0], 5, 0.0), *SOLVES[1:]]))):
         (tmp_path / folder).mkdir()
@@ -178,5 +185,5 @@ def test_profile_shows_the_problem_that_stops_train(tmp_path):
     shown = succeed("profile", *arguments, "-o", tmp_path / "page.html").stdout
     assert "PROBLEM: the stamps of gradient are about 1h late" in shown and "left out 1 of" in shown
     page = (tmp_path / "page.html").read_text()
-    assert "data:image/svg+xml" in page and "<b>0" not in page and "&lt;b&gt;0" in page
+    assert page.count('<path class="dots"') == 4 and "<b>0" not in page and "&lt;b&gt;0" in page
     assert "--target-shift=-1h" in refuse("train", *arguments, "--out", tmp_path / "model")

@@ -133,6 +133,7 @@ class _Auditor:
         """Leave out failed solves, and the values that were held or interpolated between the real ones."""
         if not self.audit.problems and "values" not in self._options.confirm:
             self._leave_out_strays(np.concatenate([run.readings(self._name)[1] for run in self._runs]))
+            self._leave_out_constants()
         name, series = self._name, [run.readings(self._name) for run in self._runs]
         changes = [real.without_repeats(one, run.times[0]) for one, run in zip(series, self._runs, strict=True)]
         knots = real.without_interpolation(changes)
@@ -156,6 +157,14 @@ class _Auditor:
         for position, run in enumerate(self._runs):
             own = run.readings(self._name)[1]
             self._leave_out(position, (own < low) | (own > high), f"far from the others ({low:.4g} to {high:.4g})")
+
+    def _leave_out_constants(self) -> None:
+        """A dense target that changes at most once in a run is a nominal value, or was held from an unknown time."""
+        for position, run in enumerate(self._runs):
+            times, values = run.readings(self._name)
+            is_long = is_dense(usual_step(times), self._timing) and times[-1] - times[0] >= self._timing.window_ms
+            if is_long and np.count_nonzero(np.diff(values)) <= 1:
+                self._leave_out(position, np.diff(values, prepend=values[0]) == 0, "they stand still")
 
     def _leave_out(self, position: int, which: np.ndarray, why: str) -> None:
         run = self._runs[position]
