@@ -85,3 +85,8 @@ def test_whole_pulls_need_their_phase():
 def test_more_points_than_the_logs_have_room_for_are_refused(frames, tmp_path):
     frames[0].write_csv(tmp_path / "one.csv")
     assert "room for only" in refuse("plan", tmp_path / "one.csv", "--points", 90, "--target", "none")
+
+
+def test_a_name_that_starts_like_a_formula_stays_text(frames, tmp_path):
+    frames[0].drop("gradient").rename({"melt_level": "=1+1"}).write_parquet(tmp_path / "log.parquet")
+    assert "'=1+1" in table("plan", tmp_path / "log.parquet", "--points", 3)[0]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cztrend.files import FORMULA_STARTS, replacing
+from cztrend.files import FORMULA_STARTS, inert, replacing
 
 
 def _as_text(name: str, kind: pl.DataType) -> pl.Expr:
@@ -22,7 +22,9 @@ def _as_text(name: str, kind: pl.DataType) -> pl.Expr:
 
 def as_csv(frame: pl.DataFrame, *, header: bool = True) -> bytes:
     """Times must be in UTC. Null is an empty cell, and text that starts like a formula gets an apostrophe before it."""
-    cells = frame.select(_as_text(name, kind) for name, kind in frame.schema.items())
+    cells = frame.select(_as_text(name, kind) for name, kind in frame.schema.items()).rename(
+        lambda name: str(inert(name))
+    )
     return cells.write_csv(include_header=header, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ").encode()
 
 
