@@ -18,6 +18,7 @@ from cztrend_training.logs import reader
 from cztrend_training.report.csv import write_frames
 from cztrend_training.simulator.files import simulate_pulls, to_frame, write_pull
 from support.commands import refuse, succeed
+from support.models import from_historian, matrix
 from support.toy import toy
 
 
@@ -58,7 +59,7 @@ def test_predict_and_evaluate_load_neither_torch_nor_click(model_file, log):
 import sys, cztrend_training as ct
 assert "polars" not in sys.modules
 ct.predict({str(model_file)!r}, {str(log)!r}), ct.evaluate({str(model_file)!r}, {str(log)!r})
-assert not {{"torch", "click", "matplotlib"}} & set(sys.modules)
+assert not {{"torch", "click"}} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
@@ -112,6 +113,14 @@ def test_wrong_models_and_logs_raise_our_own_errors(model, log, tmp_path):
         with pytest.raises(ct.CztrendError):
             ct.predict(*arguments)
     assert "add --tune" in refuse("train", log, "--target", "gradient", "--out", tmp_path / "out", "--budget", 9)
+
+
+@pytest.mark.parametrize("command", [ct.evaluate, ct.drift])
+def test_a_note_that_the_work_itself_adds_is_told(command, model, pull, capfd):
+    kept = from_historian(model, matrix(model, pull))
+    log = to_frame(pull).with_columns(pl.DataFrame(kept, model.card.names, nan_to_null=True))
+    command(model, log, progress=True)
+    assert "compressed by a historian" in capfd.readouterr().err
 
 
 def test_a_notebook_gets_the_report_that_save_writes(model, log, tmp_path):

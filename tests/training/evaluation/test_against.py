@@ -8,7 +8,7 @@ import cztrend_training as ct
 from cztrend_training.data.labels import Timing
 from cztrend_training.data.truth import Truth
 from cztrend_training.evaluation.against import Side, compare_models
-from cztrend_training.simulator.files import write_pull
+from cztrend_training.simulator.files import to_frame, write_pull
 from support.commands import refuse, succeed
 from support.models import rewrite_card
 
@@ -85,3 +85,9 @@ def test_the_command_writes_its_answer_for_a_script(model_file, pull, tmp_path):
     assert "different questions" in refuse("evaluate", model_file, log, "--against", slow)
     other = rewrite_card(model_file, tmp_path / "other.onnx", lambda card: card.update(target="melt_level"))
     assert "the other about melt_level" in refuse("evaluate", model_file, log, "--against", other)
+
+
+def test_a_model_that_says_nothing_misses_every_episode(model_file, pull, tmp_path):
+    mute = rewrite_card(model_file, tmp_path / "mute.onnx", lambda card: card["verdicts"][0].update(fit=False))
+    spoken, silent = (ct.evaluate(one, to_frame(pull), alert_limit=0.01).metrics for one in (model_file, mute))
+    assert silent.advisories.missed == silent.advisories.episodes == spoken.advisories.episodes > 0

@@ -52,6 +52,12 @@ def test_training_runs_among_new_ones_are_left_out(model, run, pull):
     assert mixed.card.trend == model.card.verdicts[0]
 
 
+def test_the_solves_of_a_training_run_are_not_counted_as_scored(model, run, pull):
+    solved = pl.when(pl.int_range(pl.len()) % 180 == 90).then("gradient")
+    old, new = run[:3000].with_columns(solved), to_frame(pull).with_columns(solved)
+    assert ct.evaluate(model, {"old": old, "new": new}).metrics.data.solves == new["gradient"].count()
+
+
 def test_a_run_that_went_on_after_training_is_scored_from_there(model, run, pull):
     later = to_frame(pull).with_columns(pl.col("time") - pl.col("time").first() + run["time"][-1])[1:]
     found = ct.evaluate(model, pl.concat([run, later])).metrics

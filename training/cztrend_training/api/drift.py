@@ -11,8 +11,8 @@ from cztrend_training.api.arguments import ModelLike, open_model
 from cztrend_training.api.pages import Report
 from cztrend_training.api.progress import Reporter
 from cztrend_training.api.reading import Frame, Logs, LogsLike, open_logs
-from cztrend_training.evaluation.diagnosis import Action, SensorVerdict
-from cztrend_training.evaluation.drift import DriftMetrics, Retrain, check_drift
+from cztrend_training.evaluation.diagnosis import SensorVerdict
+from cztrend_training.evaluation.drift import DriftMetrics, check_drift
 from cztrend_training.report.drift import describe_drift, render_drift
 
 
@@ -21,20 +21,13 @@ class Drift(Report):
 
     Attributes:
         metrics: Every figure, under the names of drift.json.
+        action: The most urgent thing to do: "retrain", "repair", "calibrate", "can't tell" or "nothing".
+        retrain: Whether any furnace needs a new model: "yes", "no" or "can't tell".
     """
 
     def __init__(self, metrics: DriftMetrics, logs: Logs) -> None:
         self.metrics, self._logs = metrics, logs
-
-    @property
-    def retrain(self) -> Retrain:
-        """Whether any furnace needs a new model: "yes", "no" or "can't tell"."""
-        return self.metrics.retrain
-
-    @property
-    def action(self) -> Action:
-        """The most urgent thing to do: "retrain", "repair", "calibrate", "can't tell" or "nothing"."""
-        return self.metrics.action
+        self.action, self.retrain = metrics.action, metrics.retrain
 
     @property
     def runs(self) -> Frame:
@@ -73,5 +66,6 @@ def drift(model: ModelLike, logs: LogsLike, *, progress: bool | None = None, **o
     loaded = open_model(model)
     opened = open_logs(logs, options, loaded.card)
     log = opened.read()
+    metrics = check_drift(loaded, log, phase=opened.options.phase)
     Reporter(progress).tell_notes(log.notes)
-    return Drift(check_drift(loaded, log, phase=opened.options.phase), opened)
+    return Drift(metrics, opened)

@@ -15,6 +15,7 @@ from cztrend_training.data.truth import Truth
 from cztrend_training.evaluation.evaluate import evaluate_model
 from cztrend_training.evaluation.metrics import Metrics
 from cztrend_training.evaluation.scores import Answers
+from cztrend_training.report.page import render_report
 from cztrend_training.report.text import describe
 
 
@@ -23,20 +24,15 @@ class Evaluation(Report):
 
     Attributes:
         metrics: Every figure, under the names of metrics.json, such as `metrics.trend.accuracy`.
+        fit: Whether the current trend is fit to deploy.
     """
 
     def __init__(self, metrics: Metrics, truth: Truth, answers: Answers, run_names: Sequence[str], audit: Audit):
-        self.metrics, self._evidence = metrics, (truth, answers, run_names, audit)
+        self.metrics, self.fit = metrics, metrics.trend.verdict.fit
+        self._evidence = truth, answers, run_names, audit
         metrics.audit = audit.ingots
 
-    @property
-    def fit(self) -> bool:
-        """Whether the current trend is fit to deploy."""
-        return self.metrics.trend.verdict.fit
-
     def _render(self) -> str:
-        from cztrend_training.report.page import render_report  # matplotlib takes half a second to import
-
         return render_report(self.metrics, *self._evidence)
 
     def _files(self) -> dict[str, bytes]:
@@ -88,6 +84,8 @@ def evaluate(
     opened = open_logs(logs, options, card, *([other.card] if other else []))
     log = opened.read()
     audit = audit_target(log, target or card.target, opened.options, card)
-    Reporter(progress).tell_notes(log.notes)
-    found = evaluate_model(loaded, log, audit.target, phase=opened.options.phase, rule=rule, against=other)
+    try:
+        found = evaluate_model(loaded, log, audit.target, phase=opened.options.phase, rule=rule, against=other)
+    finally:  # scoring adds notes of its own, and the reader's may explain why it failed
+        Reporter(progress).tell_notes(log.notes)
     return Evaluation(*found, [run.name for run in log.runs], audit)

@@ -13,7 +13,7 @@ from cztrend_training import report
 from cztrend_training.api.arguments import ModelLike, open_model
 from cztrend_training.api.pages import Report
 from cztrend_training.api.progress import Reporter
-from cztrend_training.api.reading import Frame, Logs, LogsLike, open_logs
+from cztrend_training.api.reading import Logs, LogsLike, open_logs
 from cztrend_training.data.audit import audit_target
 from cztrend_training.data.labels import Timing
 from cztrend_training.evaluation.ingots.finder import find_ingots
@@ -32,35 +32,24 @@ class Ingots(Report):
     """What `ingot` found. A notebook shows its page.
 
     Attributes:
+        lengths: A frame with the rows of lengths.csv: the cut list.
+        cells: Those of ingot.csv: one for each cell of each ingot.
+        episodes: Those of episodes.csv, worst first.
         names: The name of each ingot.
         notes: Whatever was skipped or assumed.
     """
 
     def __init__(self, survey: Survey, logs: Logs, model: Model, units: Units, notes: list[str]) -> None:
-        self._survey, self._logs, self._model, self._units = survey, logs, model, units
+        self._survey, self._model, self._units = survey, model, units
+        self._frames = survey.length_frame(), survey.cell_frame(), survey.episode_frame()
+        self.lengths, self.cells, self.episodes = map(logs.as_given, self._frames)
         self.names, self.notes = [finding.ingot.name for finding in survey.findings], notes
-
-    @property
-    def lengths(self) -> Frame:
-        """The rows of lengths.csv: the cut list."""
-        return self._logs.as_given(self._survey.length_frame())
-
-    @property
-    def cells(self) -> Frame:
-        """The rows of ingot.csv: one for each cell of each ingot."""
-        return self._logs.as_given(self._survey.cell_frame())
-
-    @property
-    def episodes(self) -> Frame:
-        """The rows of episodes.csv, worst first."""
-        return self._logs.as_given(self._survey.episode_frame())
 
     def _render(self) -> str:
         return render_ingots(self._survey, self._model, self._units, self.notes)
 
     def _files(self) -> dict[str, bytes]:
-        frames = self._survey.length_frame(), self._survey.cell_frame(), self._survey.episode_frame()
-        return dict(zip(report.INGOT_FILES, [self.html.encode(), *map(as_csv, frames)], strict=True))
+        return dict(zip(report.INGOT_FILES, [self.html.encode(), *map(as_csv, self._frames)], strict=True))
 
     def __repr__(self) -> str:
         return describe_ingots(self._survey, self._units)

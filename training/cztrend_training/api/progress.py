@@ -61,7 +61,7 @@ class Reporter:
         for note in notes[:_NOTES_SHOWN]:
             self.tell(f"Note: {note}")
         if len(notes) > _NOTES_SHOWN:
-            self.tell(f"Note: {len(notes) - _NOTES_SHOWN} more; `cztrend profile` lists them all")
+            self.tell(f"Note: {len(notes) - _NOTES_SHOWN} more; `cztrend profile` or this command's page lists them")
 
     def tell_default_deadband(self, deadband: float) -> None:
         """Say that the dead band was chosen from the data."""

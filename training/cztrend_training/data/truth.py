@@ -59,6 +59,11 @@ class Truth(NamedTuple):
         """Return the rows of one run."""
         return slice(*np.searchsorted(self.run, [position, position + 1]).tolist())
 
+    def without(self, cells: np.ndarray) -> "Truth":
+        """Return the truth in which the cells of an (n_cells,) mask are not scored, and hold no solve."""
+        solves = self.solves and self.solves.take(~cells[self.solves.nearest_rows])
+        return self._replace(scored=self.scored & ~cells, solves=solves)
+
 
 def require_small_grid(runs: Sequence[Run], step_ms: int) -> None:
     """Raise CztrendError if the runs make more cells than the stated limit."""

@@ -58,7 +58,8 @@ def choose_limits(truth: Truth, answers: Answers) -> tuple[float, float]:
     """Return the limit on the estimated change, and that on the true one. `answers` must be held-out ones."""
     sizes = np.abs(true_change(truth)[truth.trends[:, NOW] > 0])
     episode_limit = float(f"{max(np.percentile(sizes, EPISODE_PERCENTILE), truth.deadband):.4g}")
-    chosen = None
+    # No limit could catch an episode in a run that has no answers.
+    truth, chosen = truth.without(~np.isin(truth.run, truth.run[answers.trends[:, NOW] > 0])), None
     for share in _LIMIT_SHARES:
         limit = float(f"{share * episode_limit:.4g}")
         rule = AlertRule.of(limit, window_cells=truth.timing.window_cells, step_ms=truth.timing.step_ms)
@@ -88,12 +89,12 @@ def _spells(rule: AlertRule, trends: np.ndarray, change: np.ndarray) -> list[_Sp
 
 
 def score_advisories(truth: Truth, answers: Answers, rule: AlertRule, episode_limit: float | None = None) -> Advisories:
-    """Score the rule over the scored cells of the runs that have answers. `episode_limit` defaults to its own."""
+    """Score the rule over the scored cells. `episode_limit` defaults to its own."""
     actual, episode_rule = true_change(truth), replace(rule, limit=episode_limit or rule.limit)
     step_ms, window_cells = truth.timing.step_ms, truth.timing.window_cells
     cells = raised = false = 0
     episodes: list[tuple[float, int | None]] = []  # each one's size, and the cells until its advisory if there was one
-    for position in np.unique(truth.run[answers.trends[:, NOW] > 0]):
+    for position in np.unique(truth.run[truth.scored]):
         rows = truth.rows(position)
         known, change = truth.scored[rows], actual[rows]
         cells += int(known.sum())

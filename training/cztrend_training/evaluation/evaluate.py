@@ -65,14 +65,15 @@ def evaluate_model(
     card = model.card
     if against:
         _require_comparable(card, against.card)
-    points = Target(log.runs, target, Timing.of(card))
+    points, notes = Target(log.runs, target, Timing.of(card)), log.notes
+    notes += points.notes
 
     def play(one: Model) -> tuple[Side, Truth, dict[str, float]]:
         """Return its side, the truth in which only new cells are scored, and its statuses in those."""
         replay, stored_card = Replay(one, log, phase=phase, rule=rule), one.stored_card()
         labelled = _label(one.card, log, points)
         seen = trained_on(stored_card, log, labelled)
-        truth = labelled._replace(scored=new) if (new := labelled.scored & ~seen).any() else labelled
+        truth = labelled.without(seen) if (labelled.scored & ~seen).any() else labelled
         answers, statuses = replay.published(log.runs, truth)
         return Side(one.digest, labelled, answers, seen, stored_card.training_runs is not None), truth, statuses
 
@@ -87,7 +88,6 @@ def evaluate_model(
     scores = score_both(truth, own.answers)
     used = {name_key(name) for name in (*card.names, target)}
     left_out = log.left_out | {name: "is not an input of the model" for name in log.names if name_key(name) not in used}
-    notes = [*log.notes, *points.notes]
     if not truth.solves and points.solves:
         notes.append(f"{points.solves:,} solves of runs without a dense {target} are in no score; evaluate those alone")
 
