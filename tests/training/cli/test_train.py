@@ -6,11 +6,14 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 from cztrend.model.session import Model
 from cztrend_training.data.building import build_dataset
 from cztrend_training.data.folds import split
 from cztrend_training.data.labels import Timing
+from cztrend_training.learning import baselines
+from cztrend_training.learning.recipes import PAPER
 from cztrend_training.logs.options import LogOptions
 from cztrend_training.logs.reader import read_logs
 from cztrend_training.pipeline.checkpoint import Checkpoint
@@ -151,7 +154,9 @@ def test_tuning_reports_only_on_folds_that_it_did_not_use(train, tmp_path, recip
     assert list(Checkpoint.load(tmp_path / "out").recipe.dbn_layers) == found["tuning"]["settings"]["dbn_layers"]
 
 
-def test_compare_gives_the_papers_table(train, tmp_path):
+def test_compare_gives_the_papers_table(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(baselines, "PAPER", replace(PAPER, steps=600, sae_steps=100, rbm_steps=100))
+    monkeypatch.setattr(baselines, "_RNN_STEPS", 100)
     train([toy(i) for i in range(3)], config=QUICK)
     succeed(
         "compare", tmp_path / "logs", "--target", "y", "--config", tmp_path / "train.toml", "-o", tmp_path / "t.csv"
