@@ -1,7 +1,7 @@
 """`cztrend watch`: the live result in an operator's words, as one more MQTT subscriber."""
 
-import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 from paho.mqtt.client import MQTTMessage
@@ -9,10 +9,11 @@ from paho.mqtt.client import MQTTMessage
 from cztrend.config.schema import Config
 from cztrend.core.result import Result
 from cztrend.errors import CztrendError
+from cztrend.fleet.furnace import SILENT, WAITING, Furnace, Now, Summary
+from cztrend.fleet.messages import decode_heartbeat, decode_result
 from cztrend.model.trends import CLASSES, DIRECTIONS, WORDS
 from cztrend.mqtt.identity import Identity
 from cztrend.mqtt.link import Link, connect, pump_until
-from cztrend.service.heartbeat import HEARTBEAT_S
 
 _STATUS_WORDS = {
     "normal": ("Working normally", "green"),
@@ -22,7 +23,6 @@ _STATUS_WORDS = {
     "maintenance_required": ("Needs retraining", "blue"),
 }
 _ARROWS = {-1: "v", 0: "=", 1: "^"}
-_MISSED_HEARTBEATS = 4
 
 
 def _trend_words(trend: int, confidence: float, change: float) -> str:
@@ -54,32 +54,30 @@ def follow(config: Config) -> Iterator[tuple[dict[str, str], str]]:
     for leaf in ("trend", "status"):
         link.subscribe(config.topic(leaf), inbox.append)
     connect([link])
-    result, heard_at, shown = None, time.monotonic(), None
+    furnace, result, shown = Furnace(config.furnace, Now.read()), None, None
     while True:
         if pump_until([link], lambda: inbox, 0.2):
             message = inbox.pop(0)
-            if message.topic == config.topic("status"):
-                heard_at = time.monotonic()
-            else:
-                result = _decode(message.payload)
-        if (view := _view(link, result, time.monotonic() - heard_at)) != shown:
+            with suppress(ValueError):  # it cannot be read
+                if message.topic == config.topic("trend"):
+                    result = None
+                    furnace.take_result(decode_result(message.payload), Now.read(), retained=message.retain)
+                    result = msgspec.json.decode(message.payload, type=Result)
+                elif not message.retain:
+                    furnace.take_heartbeat(decode_heartbeat(message.payload), Now.read())
+        if (view := _view(link, result, furnace.summarize(Now.read(), broker_up=link.up))) != shown:
             shown = view
             yield view
 
 
-def _decode(payload: bytes | bytearray) -> Result | None:
-    try:
-        return msgspec.json.decode(payload, type=Result)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _view(link: Link, result: Result | None, silence_s: float) -> tuple[dict[str, str], str]:
-    """Never show a trend that its runtime no longer stands for."""
+def _view(link: Link, result: Result | None, summary: Summary) -> tuple[dict[str, str], str]:
+    """Never show a trend that its runtime no longer stands for. The fleet page's rules decide that."""
     if not link.up:
         return {"Status": f"No trend: {link.error}"}, "red"
     if result is None:
         return {"Status": "No trend: nothing is published; is `cztrend run` running?"}, "yellow"
-    if result.status != "failure" and silence_s > _MISSED_HEARTBEATS * HEARTBEAT_S:
-        return {"Status": "No trend: the runtime has stopped answering"}, "red"
+    if summary.status == WAITING and result.trend:
+        return {"Status": "Waiting for the runtime's heartbeat"}, "yellow"
+    if summary.time is None and (result.trend or summary.status == SILENT):
+        return {"Status": f"No trend: {summary.reason}"}, "red"
     return describe(result), _STATUS_WORDS.get(result.status, ("", "red"))[1]

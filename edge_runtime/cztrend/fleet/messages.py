@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from cztrend.core import reasons
 from cztrend.model.trends import CLASSES, UNKNOWN, Status
+from cztrend.service import heartbeat
 from cztrend.times import format_stamp
 
 MAX_PAYLOAD_BYTES = 64 * 1024
@@ -24,11 +25,7 @@ REHEARSAL_MODEL = "rehearsal"
 ALERTS_ON = ("rising", "falling")
 STATUSES_WITH_TREND = (Status.normal.name, Status.off_spec.name, Status.maintenance_required.name)
 _BY_SEVERITY = [s.name for s in (Status.normal, Status.check_function, Status.maintenance_required, Status.off_spec)]
-# The heartbeat's counters of things that went wrong.
-LOSS_COUNTERS = (
-    *("malformed", "over_limit", "over_rate", "unknown_quality", "unknown_ids", "seq_gaps", "late"),
-    *("denied", "dropped", "expired", "corrupt_stores"),
-)
+LOSS_COUNTERS = (*heartbeat.LOSS_COUNTERS, "late")  # a late reading is no fault of the runtime, but it is lost too
 
 # Bounded, so that a chart's arithmetic cannot overflow.
 Number = Annotated[float, Meta(ge=-1e39, le=1e39)]
@@ -143,7 +140,7 @@ class Heartbeat(Struct, kw_only=True, omit_defaults=True, dict=True):
         self.setup = {"version": self.version} | ({"config": self.config} if self.config else {})
 
 
-def _decode(payload: bytes, kind: Any) -> Any:
+def _decode(payload: bytes | bytearray, kind: Any) -> Any:
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise ValueError(f"it is over {MAX_PAYLOAD_BYTES // 1024} KiB")
     try:
@@ -152,12 +149,12 @@ def _decode(payload: bytes, kind: Any) -> Any:
         raise ValueError(str(error)) from error
 
 
-def decode_result(payload: bytes) -> Result:
+def decode_result(payload: bytes | bytearray) -> Result:
     """Decode a message from `trend` or `fleet`, or raise ValueError."""
     return _decode(payload, Result)
 
 
-def decode_heartbeat(payload: bytes) -> Heartbeat:
+def decode_heartbeat(payload: bytes | bytearray) -> Heartbeat:
     """Decode a message from `status`, or raise ValueError."""
     given = {key: value for key, value in _decode(payload, dict).items() if value != ""}
     texts = {key: text for key, text in given.items() if isinstance(text, str)}

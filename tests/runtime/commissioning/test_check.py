@@ -200,6 +200,21 @@ def test_watch_outlasts_a_result_that_is_not_text(plant):
         assert any(words in lines["Status"] for lines, _colour in itertools.islice(views, 2))
 
 
+def test_watch_shows_a_trend_only_while_the_heartbeat_names_it(plant):
+    plant.configure()
+    result = Result.blank(Status.normal, "", time_ms=0, lasts_ms=0, model="m", deadband=0)
+    result.seq = 7
+    result.set_trend(4, [0, 0, 0, 1, 0, 0, 0], 0.0)
+    plant.peer.publish(TREND, msgspec.json.encode(result), retain=True).wait_for_publish()
+    statuses = (lines["Status"] for lines, _colour in follow(load_config(plant.config)))
+    assert any("Waiting for" in status for status in itertools.islice(statuses, 2))
+    plant.peer.publish(STATUS, {"online": True, "seq": 7})
+    assert next(statuses) == "Working normally"
+    for _ in range(2):  # the broker has refused the next result
+        plant.peer.publish(STATUS, {"online": True, "seq": 8})
+    assert next(statuses) == "No trend: the runtime answers, but its newest result has not arrived"
+
+
 def test_the_sample_broker_serves_each_user_and_keeps_furnaces_apart(plant, certificates):
     folder, port, samples = plant.folder, free_port(), Path(__file__).parents[3] / "systemd"
     shutil.copytree(certificates[0][0].parent, folder, dirs_exist_ok=True)
