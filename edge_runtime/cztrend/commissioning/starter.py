@@ -7,12 +7,11 @@ from typing import Any
 
 import msgspec
 
+from cztrend.commissioning.examples import ADVICE, example_settings, example_tag
 from cztrend.commissioning.listening import Listener
 from cztrend.commissioning.matching import list_tags, match_tags
 from cztrend.commissioning.toml_text import toml_line, toml_table
 from cztrend.config.schema import Config, explain
-from cztrend.config.sources import KINDS
-from cztrend.config.sources.common import InitOptions
 from cztrend.errors import CztrendError
 from cztrend.model.card import Card
 
@@ -28,11 +27,13 @@ class Draft:
         self._card, self._model_path, self._furnace, self._mqtt = card, model_path, furnace, dict(options)
         topic, path = self._mqtt.pop("topic", None), self._mqtt.pop("path", None)
         self._given = {key: self._mqtt.pop(key) for key in options if key in _SOURCE_KEYS}
-        wanted = InitOptions(furnace, card.names, card.phase.tag if card.phase else None, topic, path)
-        source, self._tags, self._advice = KINDS[kind].starter(wanted)
-        self._source = {"kind": kind} | source | self._given
-        self._notes = dict.fromkeys(wanted.names, "the phase")
-        self._notes |= {spec.name: f"trained on {spec.low:.6g} to {spec.high:.6g}" for spec in card.inputs}
+        self._source = {"kind": kind} | example_settings(kind, furnace, topic, path) | self._given
+        self._notes = {spec.name: f"trained on {spec.low:.6g} to {spec.high:.6g}" for spec in card.inputs}
+        if card.phase:
+            self._notes.setdefault(card.phase.tag, "the phase")
+        self._tags = {
+            name: example_tag(kind, name, i, is_code=name not in card.names) for i, name in enumerate(self._notes)
+        }
         table = {"furnace": furnace, "model": Path(model_path), "mqtt": self._mqtt}
         try:
             self._config = msgspec.convert(table | {"source": self._source | {"tags": self._tags}}, Config)
@@ -63,7 +64,7 @@ class Draft:
         """The TOML file."""
         lines = [toml_line("furnace", self._furnace), toml_line("model", self._model_path)]
         lines += ["", "# Any host but loopback is reached with TLS.", *toml_table("mqtt", self._mqtt)]
-        lines += ["", *toml_table("source", self._source), *(f"# {line}" for line in self._advice)]
+        lines += ["", *toml_table("source", self._source), *(f"# {line}" for line in ADVICE[self._source["kind"]])]
         lines += ["", "# Put the plant's own names or addresses on the right. Any tag may take scale and offset."]
         lines += ["[source.tags]"]
         lines += [f"{toml_line(name, tag)}  # {self._notes[name]}" for name, tag in self._tags.items()]

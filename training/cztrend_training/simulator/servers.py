@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from cztrend.commissioning.examples import example_settings, example_tag
 from cztrend.commissioning.toml_text import toml_table
 from cztrend.config.sources import TIME_TAG
 from cztrend.errors import CztrendError
@@ -170,20 +171,13 @@ async def s7_plc(tape: Tape, port: int) -> Stop:
 
 
 PLCS = {"opcua": opcua_plc, "modbus": modbus_plc, "s7": s7_plc}
+_CLOCK_TYPES = {"opcua": {}, "modbus": {"type": "int64"}, "s7": {"type": "LDT"}}
 
 
 def source_table(kind: str, names: Sequence[str], port: int, **settings: Any) -> str:
     """The part of a runtime configuration that reads one of these PLCs, with any further `settings` of `[source]`."""
-    source: dict[str, Any] = {"kind": kind, "host": HOST, "port": port}
-    tags: dict[str, dict[str, Any]]
-    if kind == "opcua":
-        source = {"kind": kind, "url": f"opc.tcp://{HOST}:{port}"}
-        tags = {name: {"node": f"ns=2;s={name}"} for name in (*names, TIME_TAG)}
-    elif kind == "modbus":
-        source["order"] = "ABCD"
-        tags = {name: {"address": 2 * i, "type": "float32"} for i, name in enumerate(names)}
-        tags[TIME_TAG] = {"address": 2 * len(names), "type": "int64"}
-    else:
-        tags = {name: {"address": f"DB1.DBD{4 * i}"} for i, name in enumerate(names)}
-        tags[TIME_TAG] = {"address": f"DB1.DBX{4 * len(names)}.0", "type": "LDT"}
+    place = {"url": f"opc.tcp://{HOST}:{port}"} if kind == "opcua" else {"port": port}
+    source = {"kind": kind} | example_settings(kind) | place
+    tags = {name: example_tag(kind, name, i) for i, name in enumerate([*names, TIME_TAG])}
+    tags[TIME_TAG] |= _CLOCK_TYPES[kind]
     return "\n".join([*toml_table("source", source | settings), "", *toml_table("source.tags", tags), ""])

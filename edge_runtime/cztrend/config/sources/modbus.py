@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from cztrend.config.sections import Port, Text
-from cztrend.config.sources.common import InitOptions, PlcSettings, Starter, Tag
+from cztrend.config.sources.common import PlcSettings, Tag
 
 Order = Literal["ABCD", "CDAB", "BADC", "DCBA"]
 RegisterType = Literal["int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
@@ -35,12 +35,3 @@ class ModbusSource(PlcSettings, kw_only=True, tag="modbus"):
         """A tag's unit, table and first register."""
         tag = self.tags[name]
         return self.unit if tag.unit is None else tag.unit, tag.table, tag.address
-
-    @classmethod
-    def starter(cls, options: InitOptions) -> Starter:
-        tags = {
-            name: {"address": 2 * i, "type": "float32" if name in options.inputs else "int32"}
-            for i, name in enumerate(options.names)
-        }
-        settings = {"host": "127.0.0.1", "port": 502, "unit": 1, "order": "ABCD"}
-        return Starter(settings, tags, ["order: ABCD, CDAB, BADC or DCBA"])

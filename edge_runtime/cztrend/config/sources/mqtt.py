@@ -1,13 +1,12 @@
 """The settings of a source that subscribes to JSON messages."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
 from cztrend.config.sections import Broker, Text
-from cztrend.config.sources.common import CommonSettings, InitOptions, Starter, Tag
+from cztrend.config.sources.common import CommonSettings, Tag
 from cztrend.config.sources.formats import GATEWAYS, FormatName, Layout, SchemeName, Steps
 from cztrend.errors import CztrendError
 
@@ -67,18 +66,6 @@ class MqttSource(SubscriberSettings, kw_only=True, tag="mqtt"):
             raise ValueError('time_key goes with format = "json"; any other format has its own')
         if self.layout and any(isinstance(tag.key, list) for tag in self.tags.values()):
             raise ValueError('a list of keys goes with format = "json"; give the id that the gateway uses')
-
-    @classmethod
-    def starter(cls, options: InitOptions) -> Starter:
-        return Starter(
-            {"topic": options.topic or f"plant/{options.furnace}/sensors"},
-            {name: {"key": name} for name in options.names},
-            ["Each message holds many tags; or give each tag below a `topic`.", f"format: json, {', '.join(GATEWAYS)}"],
-        )
-
-    @classmethod
-    def can_survey(cls, topic: str | None, path: Path | None) -> bool:
-        return topic is not None and path is None and not topic.startswith(f"{SPARKPLUG_NAMESPACE}/")
 
     @property
     def layout(self) -> Layout | None:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, field
 
 from cztrend.config.sections import Login, Text, is_loopback
-from cztrend.config.sources.common import InitOptions, PlcSettings, Starter, Tag
+from cztrend.config.sources.common import PlcSettings, Tag
 
 _Index = Annotated[int, Meta(ge=0)]
 
@@ -49,19 +49,6 @@ class OpcuaSource(PlcSettings, kw_only=True, tag="opcua"):
             )
         if bool(self.user_cert_file) != bool(self.user_key_file):
             raise ValueError("give user_cert_file and user_key_file together")
-
-    @classmethod
-    def starter(cls, options: InitOptions) -> Starter:
-        return Starter(
-            {"url": "opc.tcp://127.0.0.1:4840"},
-            {name: {"node": f"ns=2;s={name}"} for name in options.names},
-            [
-                "Off loopback the link is signed and encrypted, which takes these:",
-                'cert_file = "client.pem"',
-                'key_file = "client.key"',
-                'server_cert_file = "plc.der"',
-            ],
-        )
 
     def locate(self, name: str) -> object:
         return self.tags[name].node, self.tags[name].index

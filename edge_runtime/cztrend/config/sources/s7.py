@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, field
 
 from cztrend.config.sections import Port, Text
-from cztrend.config.sources.common import InitOptions, PlcSettings, Starter, Tag
+from cztrend.config.sources.common import PlcSettings, Tag
 
 # The `struct` format of each number. An LDT counts nanoseconds from 1970.
 NUMBER_FORMATS = {
@@ -97,15 +97,3 @@ class S7Source(PlcSettings, kw_only=True, tag="s7"):
     def locate(self, name: str) -> object:
         address = self.tags[name].parse()
         return address.area, address.block, address.byte, address.bit
-
-    @classmethod
-    def starter(cls, options: InitOptions) -> Starter:
-        tags = {
-            name: {"address": f"DB1.DBD{4 * i}", "type": "Real" if name in options.inputs else "DInt"}
-            for i, name in enumerate(options.names)
-        }
-        advice = [
-            "slot: 1 for an S7-1200 or S7-1500, and 2 for an S7-300.",
-            "The CPU must permit PUT/GET access, and the data block must not be optimized.",
-        ]
-        return Starter({"host": "127.0.0.1", "rack": 0, "slot": 1}, tags, advice)

@@ -1,16 +1,13 @@
 """The settings of a source that reads one Sparkplug B edge node."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
 from cztrend.config.sections import Duration, Text, require_topic_level
-from cztrend.config.sources.common import InitOptions, Starter, Tag
-from cztrend.config.sources.mqtt import SPARKPLUG_NAMESPACE as NAMESPACE
+from cztrend.config.sources.common import Tag
 from cztrend.config.sources.mqtt import SubscriberSettings
-from cztrend.errors import CztrendError
 
 
 class SparkplugTag(Tag, kw_only=True):
@@ -40,22 +37,6 @@ class SparkplugSource(SubscriberSettings, kw_only=True, tag="sparkplug"):
         require_topic_level("node", self.node)
         for device in (self.device, *(tag.device for tag in self.tags.values())):
             require_topic_level("device", device or "")
-
-    @classmethod
-    def starter(cls, options: InitOptions) -> Starter:
-        levels = (options.topic or f"{NAMESPACE}/plant/DDATA/gateway/{options.furnace}").split("/")
-        if levels[0] != NAMESPACE or len(levels) not in (4, 5):
-            raise CztrendError(f"--topic is like {NAMESPACE}/GROUP/DDATA/NODE/DEVICE or {NAMESPACE}/GROUP/NDATA/NODE")
-        _namespace, group, _verb, node, *device = levels
-        return Starter(
-            {"group": group, "node": node, "device": "".join(device)},
-            {name: {"key": name} for name in options.names},
-            ['device = "" reads the metrics of the node itself.'],
-        )
-
-    @classmethod
-    def can_survey(cls, topic: str | None, path: Path | None) -> bool:
-        return topic is not None and path is None
 
     def locate(self, name: str) -> tuple[str, str]:
         """The device and the metric that a tag is read from."""
