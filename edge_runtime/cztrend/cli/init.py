@@ -8,6 +8,7 @@ import click
 
 from cztrend.cli.options import DURATION, FILE, force_option, turn_log_off
 from cztrend.config.sources import KINDS
+from cztrend.config.sources.mqtt import SPARKPLUG_NAMESPACE
 from cztrend.files import refuse_overwrite, replacing
 
 _ABSOLUTE = click.Path(path_type=Path, exists=True, resolve_path=True)
@@ -54,11 +55,12 @@ def init(model: Path, furnace: str | None, output: Path | None, force: bool, wai
 
 
 def _kind(source: str | None, topic: str | None, path: Path | None) -> str:
-    """The kind that the user named, or else the one that claims the topic or path."""
-    suited = [kind for kind, settings in KINDS.items() if settings.can_survey(topic, path)]
-    if (topic or path) and (not suited or (source and source not in suited)):
+    """The kind that the user named, or else the one that the topic or path implies."""
+    is_sparkplug = topic and topic.startswith(f"{SPARKPLUG_NAMESPACE}/")
+    suited = ["csv"] if path else ["sparkplug"] if is_sparkplug else ["mqtt", "sparkplug"]
+    if (topic and path) or ((topic or path) and source not in (None, *suited)):
         raise click.UsageError("--topic goes with --source mqtt or sparkplug, and --path with --source csv")
-    return source or (suited[0] if suited else "mqtt")
+    return source or suited[0]
 
 
 def _path_from(output: Path | None, model: Path) -> str:

@@ -1,7 +1,4 @@
-"""The registry of source kinds.
-
-A kind is a class of settings, listed in `SourceSettings`. The class also gives the kind's starting configuration.
-"""
+"""The registry of source kinds. A kind is a class of settings, listed in `SourceSettings`."""
 
 from typing import get_args
 

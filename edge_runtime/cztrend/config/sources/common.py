@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import combinations
-from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from msgspec import Meta, field
 
@@ -34,31 +33,6 @@ class Tag(Section, kw_only=True):
     def __post_init__(self) -> None:
         if not self.scale or not math.isfinite(self.scale + self.offset):
             raise ValueError("scale and offset must be finite, and scale not 0")
-
-
-class InitOptions(NamedTuple):
-    """What `init` knows when it asks a kind for a starting configuration."""
-
-    furnace: str
-    inputs: Sequence[str]
-    phase_tag: str | None = None
-    topic: str | None = None
-    path: Path | None = None
-
-    @property
-    def names(self) -> list[str]:
-        """The inputs, and then the phase's tag if it is none of them."""
-        if self.phase_tag and self.phase_tag not in self.inputs:
-            return [*self.inputs, self.phase_tag]
-        return list(self.inputs)
-
-
-class Starter(NamedTuple):
-    """A starting `[source]` table: its keys, the entry of each tag, and lines of advice to write as comments."""
-
-    settings: dict[str, Any]
-    tags: dict[str, dict[str, Any]]
-    advice: Sequence[str] = ()
 
 
 class CommonSettings(Section, kw_only=True, tag_field="kind"):
@@ -101,16 +75,6 @@ class CommonSettings(Section, kw_only=True, tag_field="kind"):
     def kind(cls) -> str:
         """The value of `kind` that selects this class."""
         return str(cls.__struct_config__.tag)
-
-    @classmethod
-    def starter(cls, options: InitOptions) -> Starter:
-        """Make the table that `init` starts from."""
-        raise NotImplementedError
-
-    @classmethod
-    def can_survey(cls, topic: str | None, path: Path | None) -> bool:
-        """Whether `init` can find this kind's format and tags at the user's `--topic` or `--path`."""
-        return False
 
     def zone(self) -> tzinfo | None:
         """The time zone of stamps that have no offset, if one is set."""

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from cztrend.config.sections import Duration, Text
-from cztrend.config.sources.common import CommonSettings, InitOptions, Starter, Tag
+from cztrend.config.sources.common import CommonSettings, Tag
 from cztrend.config.sources.formats import SchemeName
 
 
@@ -51,27 +51,6 @@ class CsvSource(CommonSettings, kw_only=True, tag="csv"):
             "".encode(self.codec)
         except LookupError:
             raise ValueError(f"{self.encoding!r} is not an encoding; try utf-8, utf-16, cp1252 or gbk") from None
-
-    @classmethod
-    def starter(cls, options: InitOptions) -> Starter:
-        return Starter(
-            {
-                "path": options.path or Path("logs"),
-                "encoding": "utf-8",
-                "delimiter": ",",
-                "decimal": "point",
-                "time_column": "time",
-            },
-            {name: {"key": name} for name in options.names},
-            [
-                'path: a file, or a folder whose newest file grows; then pattern = "*.csv" picks this furnace\'s.',
-                'If the stamps have no UTC offset, name their zone, like timezone = "Europe/Berlin".',
-            ],
-        )
-
-    @classmethod
-    def can_survey(cls, topic: str | None, path: Path | None) -> bool:
-        return path is not None and topic is None
 
     @property
     def codec(self) -> str:
