@@ -23,8 +23,8 @@ _AFTERNOON = r"(?i)p|下午|午後|오후"
 _HALF = r"(?:[AaPp]\.? ?[Mm]\.?|上午|下午|午前|午後|오전|오후)"
 # 12:40, 12:40:00.250, 12时40分, 12:40 PM
 _CLOCK = (
-    rf"(?P<half_before>{_HALF})? *(?P<hour>\d\d?)[:时時](?P<minute>\d\d?)分?"
-    rf"(?::?(?P<second>\d\d?)(?:[.,:;](?P<fraction>\d+))?秒?)? *(?P<half>{_HALF})?"
+    rf"(?P<half_before>{_HALF})? *(?P<hour>\d\d?)[:时時](?P<minute>\d\d?)"
+    rf"(?:[:分](?P<second>\d\d?)(?:[.,:;](?P<fraction>\d+))?秒?|分)? *(?P<half>{_HALF})?"
 )
 # 124000, 12-40-00, 12h40
 _CLOCK_WITHOUT_COLONS = (

@@ -14,8 +14,8 @@ ZONE_HOURS |= {"NZDT": 13, "北京时间": 8, "BEIJING": 8, "CHINA STANDARD TIME
 _REGIONS = {"CET": "Europe/Berlin", "MEZ": "Europe/Berlin", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
 _REGIONS |= {"EST": "America/New_York", "MST": "America/Denver"}
 _REGION = r"(?i)(?:Africa|America|Asia|Atlantic|Australia|Canada|Etc|Europe|Pacific|US)/[\w/+-]+"
-# As in "UTC+8", "(+05:30)" or "time_+0800".
-_OFFSET_IN_HEADING = rf"(?i)(?:UTC|GMT|[(\[]|[ _](?=[-+]\d\d:?\d\d))[ _]?{OFFSET}(?![.,]?\d)"
+# As in "UTC+8", "(+05:30)" or "time_+0800". Windows' "(-480)" is the minutes behind UTC.
+_OFFSET_IN_HEADING = rf"(?i)(?:UTC|GMT|[(\[](?![-+]\d{{3}}\))|[ _](?=[-+]\d\d:?\d\d))[ _]?{OFFSET}(?![.,]?\d)"
 # A word that may name a zone: in "TimeCET" or "time_cet", but not in "UTC offset" or "west furnace".
 _ZONE_WORD = (
     r"(?i:北京时间|beijing|china standard time|(?<!o)utc)"

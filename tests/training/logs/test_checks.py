@@ -92,7 +92,7 @@ def test_an_extra_row_from_the_future_is_left_out(tmp_path):
     assert_clean(read(save(tmp_path, HEADER + lines(rows=[*ROWS[:30], extra, *ROWS[30:]]))))
 
 
-@pytest.mark.parametrize(("stamp", "count"), [("1970-01-01 00:00:00", 1), ("0000-00-00 00:00:00", 8)])
+@pytest.mark.parametrize(("stamp", "count"), [("1970-01-01 00:00:00", 1), ("0000-00-00 00:00:00", 8), ("NaT", 2)])
 def test_the_stamps_of_an_unset_clock_need_not_look_like_the_others(stamp, count, tmp_path):
     before, after = (lines("{t}+00:00,{h},{g},{m}", rows) for rows in (ROWS[:50], ROWS[50:]))
     log = read(save(tmp_path, HEADER + before + f"{stamp},1,2,3\n" * count + after))
@@ -126,6 +126,9 @@ ZONES = {
         + lines("{t},{m},{h},{g}", ahead(8)[50:])
     ),
     "units row": HEADER + "UTC+2,kW,K/cm,°C\n" + lines(rows=ahead(2)),
+    "a row of its own": HEADER + "(GMT+05:30),,,\n" + lines(rows=ahead(5.5)),
+    "footer": HEADER + lines(rows=ahead(8)) + "\nAll times in UTC+08:00\n",
+    "beside Windows' minutes": HEADER.replace("time", "(China Standard Time)(-480)") + lines(rows=ahead(8)),
     "cells": HEADER + lines("{t} CET,{h},{g},{m}", ahead(1)[:60]) + lines("{t} CEST,{h},{g},{m}", ahead(2)[60:]),
     "stamps and column": "time,tz,heater,gradient,melt\n" + lines("{t}+08:00,+08:00,{h},{g},{m}", ahead(8)),
     "column": "time,tz,heater,gradient,melt\n" + lines("{t},+08:00,{h},{g},{m}", ahead(8)),
@@ -225,6 +228,17 @@ def test_rows_without_names_beside_rows_with_names_are_refused(tmp_path):
     )
 
 
+def test_a_row_that_was_cut_off_is_left_out(tmp_path):
+    log = read(save(tmp_path, HEADER + lines(rows=ROWS[:50]) + lines("{t},6", ROWS[50:51]) + lines(rows=ROWS[51:])))
+    assert log.runs[0].times.tolist() == [*TIMES_MS[:50], *TIMES_MS[51:]]
+    assert "skipped 1 rows that are cut off, the first on line 52" in log.notes[0]
+
+
+def test_minutes_and_seconds_are_not_taken_for_hours_and_minutes(tmp_path):
+    path = save(tmp_path, HEADER + lines("{t:%M}:30.0,{h},{g},{m}"))
+    assert "'30:30.0', which is in a spelling that is not known" in refusal(path, time_origin="2026-03-17")
+
+
 def test_but_rows_may_omit_an_empty_last_cell(tmp_path):
     text = HEADER + lines(rows=ROWS[:100]) + lines("{t},{h},{g}", ROWS[100:])
     assert_clean(read(save(tmp_path, text)), ["heater", "gradient"])
@@ -284,7 +298,7 @@ def test_also_if_they_are_most_of_a_column_or_a_spreadsheet_made_dates_of_them(t
     assert "cells of heater cannot be read" in refusal(save(tmp_path, text))
 
 
-@pytest.mark.parametrize("cell", ["np.float64({h})", "[{h}]", "Decimal('{h}')", "P={h}"])
+@pytest.mark.parametrize("cell", ["np.float64({h})", "[{h}]", "Decimal('{h}')", "REAL#{h}"])
 def test_also_if_every_number_is_wrapped(cell, tmp_path):
     assert "cells of heater cannot be read" in refusal(save(tmp_path, HEADER + lines(f"{{t}},{cell},{{g}},{{m}}")))
 
@@ -333,9 +347,10 @@ JSON_LINES = lines('{{"time": "{t}", "heater": {h}, "gradient": {g}, "melt": {m}
         ("log.ndjson.gz", gzip.compress(JSON_LINES.encode())),
         ("log.csv", gzip.compress(TABLE.encode())),
         ("log.csv.gz", TABLE.encode()),
-        ("log.txt", JSON_LINES.encode()),
+        ("log.txt", JSON_LINES.encode("utf-16")),
+        ("log.xls", TABLE.encode()),
     ],
-    ids=["gzip", "JSON lines", "both", "packed in secret", "unpacked by a browser", "JSON lines in secret"],
+    ids=["gzip", "JSON lines", "both", "packed in secret", "unpacked by a browser", "JSON lines in secret", "no xls"],
 )
 def test_containers(name, content, tmp_path):
     (tmp_path / name).write_bytes(content)

@@ -15,6 +15,7 @@ LAYOUTS = {
         'Vendor,"X 5" panel"\nModel,R-200\nStart time,2026-03-17,11:30:00\nEnd time,2026-03-17,13:29:00\n'
         f"Amplifier settings\nCH,Input,Range,Filter,No,High,Low\n{CHANNELS}Data\n{TABLE}"
     ),
+    "a table of channels just above": "Channel,Function,Range,Gain\nCH1,TEMP,2000,1\n" + TABLE,
     "settings longer than the table": "".join(f"Setting {i},{i * 3}\n" for i in range(1500)) + TABLE,
     "settings with another delimiter": "Recorder: R-200; firmware 3\nInterval: 60; unit: s\n\n" + TABLE,
     "a row for each property of a channel": (

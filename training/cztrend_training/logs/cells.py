@@ -12,7 +12,7 @@ from cztrend.units import is_unit
 
 # What historians and spreadsheets write in the place of a value.
 MARKER = (
-    r"(?i)^(bad.*|n/?a|#\W*([^\W\d].*)?|null|none|nan|[-+]?inf|-+|—|\?+|\*+|no data|i/o timeout|comm fail"
+    r"(?i)^(bad.*|n/?a|#\W*([^\W\d].*)?|null|none|na[nt]|[-+]?inf|-+|—|\?+|\*+|no data|i/o timeout|comm fail"
     r"|shutdown|calc failed|error|pt created|scan off|intf shut|(over|under) ?range|[-+]?over|burnout|unavailable"
     r"|unknown)$"
 )

@@ -103,10 +103,10 @@ def _cut_at_the_hour(cells: pl.Series, example: str) -> tuple[pl.Series, pl.Seri
 
 
 def _offsets(table: Table, name: str, stamps: list[Stamp]) -> list[int | None]:
-    """Each stamp's offset from UTC, or [] if they state none. A zone's name that gives none becomes a setting."""
+    """Each stamp's offset from UTC, or [] if they state none. A zone's name that gives none becomes a remark."""
     unplaced = [stamp for stamp in stamps if stamp.offset_ms is None and stamp.minute_at >= 0]
     if zone_names := {stamp.zone_name for stamp in unplaced} - {""}:
-        table.settings = [*table.settings, ["time zone", min(zone_names) if len(zone_names) == 1 else "mixed"]]
+        table.remarks.append(f"time zone {min(zone_names) if len(zone_names) == 1 else 'mixed'}")
     if zone_names or all(stamp.offset_ms is None for stamp in stamps):
         return []
     if len(unplaced) > 1:  # those of one hour may be of a clock that was not yet set

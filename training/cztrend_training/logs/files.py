@@ -87,7 +87,7 @@ def read_tables(file: File, options: LogOptions) -> list[Table]:
         if content.startswith(b"\x1f\x8b"):
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_FILE_BYTES + 1)
             require_size(name, len(content))
-        if suffix in _WORKBOOKS:
+        if suffix in _WORKBOOKS and content.startswith((b"PK", b"\xd0\xcf")):  # some programs call their text .xls
             return list(read_workbook(name, content, options))
         if suffix in _PARQUET:
             return [read_frame(pl.scan_parquet(content), name, "Parquet")]

@@ -78,7 +78,7 @@ def _rank(row: Row, above: Sequence[Row], shape: np.ndarray) -> tuple[float, ...
     used, kinds = np.flatnonzero(shape), np.array(row.kinds)
     names = {name_key(row.cells[i]) for i in np.flatnonzero((shape == Kind.NUMBER) & (kinds < Kind.NUMBER))} - {""}
     unit_share = _unit_share(row, shape)
-    is_labelled = is_named(row.cells[0], TAG_NAME) or any(is_named(cell, TIME_NAME) for cell in row.cells)
+    n_labels = is_named(row.cells[0], TAG_NAME) + 2 * any(is_named(cell, TIME_NAME) for cell in row.cells)
     # Settings lie further up, parted from the table by blank or short rows.
     rows_below = sum(other.line > row.line and any(other.cells[i] for i in used[1:]) for other in above)
     adjoins_data = rows_below == above[-1].line - row.line
@@ -86,7 +86,7 @@ def _rank(row: Row, above: Sequence[Row], shape: np.ndarray) -> tuple[float, ...
     # A logger that is set up anew writes its names again, with some in other columns.
     below = (pair for other in above if other.line > row.line for pair in zip(row.cells, other.cells, strict=True))
     is_current = not any(name_key(new) in names and name_key(new) != name_key(old) for old, new in below)
-    return unit_share <= 0.5, is_current, len(names), -n_values, is_labelled, -unit_share, adjoins_data, -int(n_spare)
+    return unit_share <= 0.5, is_current, len(names), -n_values, n_labels, -unit_share, adjoins_data, -int(n_spare)
 
 
 def _unit_share(row: Row, shape: np.ndarray) -> float:

@@ -37,6 +37,7 @@ def find_tables(name: str, cells: pl.DataFrame, form: str, header_row: int | Non
             rows.filled[rows.filled >= header_row - 1], rows.values[rows.values >= header_row], rows.words
         )
     blocks = _find_blocks(cells, rows, header_row)
+    below = rows.filled[rows.filled >= blocks[-1].pieces[-1].stop] if blocks else rows.filled
     tables: list[Table] = []
     for _, header, pieces in blocks:
         lines = np.concatenate([np.arange(piece.start, piece.stop) for piece in pieces]) + 1
@@ -45,13 +46,15 @@ def find_tables(name: str, cells: pl.DataFrame, form: str, header_row: int | Non
         table = make_table(name, columns, names, f"{form}, data from line {lines[0]}", lines, header.units)
         table.part = f"[line {lines[0]}]" if len(blocks) > 1 else ""
         table.header_line, table.settings = header.line, header.settings
+        around = [*range(header.line or pieces[0].start, pieces[0].start), *below[-_MAX_ROWS_ABOVE:]]
+        table.remarks = [" ".join(filter(None, row)) for row in (*header.settings, *map(cells.row, around))]
         if tables:  # what the file has stated holds until it states something else
             table.settings, table.zones = header.settings or tables[-1].settings, tables[-1].zones
         passed = rows.values[(rows.values >= header.line) & (rows.values < pieces[0].start)]
         if header.line and len(passed):
             table.notes.append(f"skipped {len(passed)} rows between the names and the data, from line {passed[0] + 1}")
         tables.append(table)
-    if blocks and len(below := rows.filled[rows.filled >= lines[-1]]):
+    if blocks and len(below):
         tables[-1].notes.append(f"skipped the rows below the table, from line {below[0] + 1}")
     return tables
 

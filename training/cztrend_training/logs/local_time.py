@@ -15,7 +15,7 @@ from cztrend_training.logs.options import LogOptions
 from cztrend_training.logs.tables import LINE, TIME, Table
 
 _ZONE_NAME = r"(time[ _]?zone|tz|(utc|tz)[ _]?offset|zeitzone|时区)\b.*"
-_ZONE_SETTING = rf"(?i)\b{_ZONE_NAME}|\btime(stamp)?s? (are|in) .*"
+_ZONE_SETTING = rf"(?i)\b{_ZONE_NAME}|\btime(stamp)?s? (are|in) .*|^\W*(UTC|GMT)\S*$"
 
 
 def with_offsets(table: Table, cells: pl.Series) -> pl.Series:
@@ -25,13 +25,13 @@ def with_offsets(table: Table, cells: pl.Series) -> pl.Series:
         first = split_stamp(str(joined.drop_nulls().first()))
         if first and (first.offset_ms is not None or first.zone_name):
             return joined
-        table.settings = [*table.settings, [name, *sample(table.frame[name], 1)]]
+        table.remarks.append(" ".join([name, *sample(table.frame[name], 1)]))
     return cells
 
 
 def to_utc(table: Table, source: str, options: LogOptions) -> str:
     """Apply the zone that the file last stated, in a heading or a setting, or else the user's. Returns the clock."""
-    settings = [found[0] for row in table.settings if (found := re.search(_ZONE_SETTING, " ".join(row)))]
+    settings = [found[0] for remark in table.remarks if (found := re.search(_ZONE_SETTING, remark))]
     moment = datetime(1970, 1, 1) + timedelta(milliseconds=table.frame[TIME][-1])
     texts = [source, table.units.get(source, ""), *settings]
     unclear = [text for text in texts if unclear_zone(text, moment)]

@@ -22,7 +22,7 @@ _DIGITS_IN_CELL = rf"^[^0-9A-Za-z.,]*({DIGITS})(?:[^0-9:][^0-9]*)?$"
 # A cell that was meant as a number, unlike a word or a code such as E12.
 _LIKE_A_NUMBER = r"^[0-9]+[.,] ?[A-Za-z]|[0-9][.,][0-9]|^[^A-Za-z]*[0-9][^A-Za-z]*$"
 # One number with a wrapping that is no sentence and no file's name, as in ~1.5, [1.5] or np.float64(1.5).
-_WRAPPED_NUMBER = r"^(?:\D{0,3}|[^\s(\[{=]*[(\[{=]\D*)(\d+[.,]\d+)\D{0,3}$"
+_WRAPPED_NUMBER = r"^(?:\D{0,3}|[^\s(\[{=#]*[(\[{=#]\D*)(\d+[.,]\d+)\D{0,3}$"
 # So large a share of such cells is no slip: it is a spelling, and may hit just the negative or the large values.
 _MAX_UNREAD_SHARE = 0.01
 # What recorders write for "no value": nines, the ends of the integer types, and the null value of well logs.
@@ -80,7 +80,8 @@ def read_measurements(table: Table, cells: pl.Series) -> np.ndarray | None:
     if len(other) >= good.sum() - 1 and good[other[other > 0] - 1].sum() >= 0.9 * good[:-1].sum() > 0:
         values[other] = np.nan
     elif len(other):
-        table.notes.append(f"{cells.name}: {len(other)} bad values, such as {cells[int(other[0])]!r}, count as missing")
+        example = trim(cells.gather(other[:1]))[0] if cells.dtype == pl.String else cells[int(other[0])]
+        table.notes.append(f"{cells.name}: {len(other)} bad values, such as {example!r}, count as missing")
     return values
 
 

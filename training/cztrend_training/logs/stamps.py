@@ -8,7 +8,7 @@ import polars as pl
 from cztrend.core.cells import RUN_GAP_MS
 from cztrend.notation.stamps import split_stamp
 from cztrend.times import DAY_MS, HOUR_MS, YEAR_MS
-from cztrend_training.logs.cells import sample
+from cztrend_training.logs.cells import MARKER, sample
 from cztrend_training.logs.clocks import find_time_columns, refuse_unread_time
 from cztrend_training.logs.counts import read_count, stated_start, user_origin
 from cztrend_training.logs.dates import holds_dates, holds_times_of_day, read_stamps
@@ -37,7 +37,7 @@ def add_times(table: Table, options: LogOptions, *, is_target: bool, is_long: bo
     frames, clocks = [], set()
     for source, members in groups.items():
         frame = table.frame[[LINE, source, *members]]
-        part = replace(table, frame=frame, keys=[key for key in table.keys if key in members])
+        part = replace(table, frame=frame, keys=[key for key in table.keys if key in members], remarks=[*table.remarks])
         stamps, clock = _read(part, with_offsets(part, frame[source]), options)
         if clock == "elapsed" and needs_dates and (start := stated_start(part, options, needs_clock=True)):
             stamps, clock = stamps + start.ms, "zoned" if start.zoned else "naive"
@@ -119,7 +119,7 @@ def _drop_unstamped(table: Table, cells: pl.Series) -> None:
     is_a_row = has_values & (is_above_footer | texts.str.contains(r"\d:\d\d"))
     wrong = (unread & texts.is_not_null() & is_a_row).arg_true()
     most = max(1, len(cells) // 100, min(MAX_LONE_ROWS, len(cells) // 10))
-    if unread.all() or len(wrong) > most or not texts.gather(wrong).str.contains(r"\d").all():
+    if unread.all() or len(wrong) > most or not texts.gather(wrong).str.contains(rf"{MARKER}|\d").all():
         row, advice = wrong[0] if len(wrong) else 0, "mend or remove that row, or check --date-order and --time-format"
         raise table.error(f"{cells[row]!r} is not a time; {advice}", row)
     table.drop_rows(unread, "rows without a time")

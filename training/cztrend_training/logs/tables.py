@@ -36,6 +36,7 @@ class Table:
         units: The unit of each column that states one.
         header_line: The line of the names, or 0.
         settings: The rows above the names, without their empty cells.
+        remarks: All other text around the table, a line each. It may state the zone.
         zones: What the file has said of its time zone so far. Its tables share the list.
         left_out: The columns that are no measurements, each with the reason.
         notes: Whatever was skipped or assumed.
@@ -51,6 +52,7 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)
     header_line: int = 0
     settings: list[list[str]] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
     zones: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from functools import cache
 from itertools import islice
 
 import polars as pl
@@ -11,12 +10,10 @@ import polars as pl
 from cztrend.errors import CztrendError
 from cztrend.notation.text import decode_text
 from cztrend.payloads.dialect import DELIMITERS, find_delimiter
-from cztrend.payloads.rows import split_line
 from cztrend_training.logs.aligned import with_tabs
-from cztrend_training.logs.cells import Kind, column_kind
 from cztrend_training.logs.layout import find_tables
-from cztrend_training.logs.tables import LINE, MAX_VALUES, Table, require_shape
-from cztrend_training.logs.widths import check_widths, refuse_other_delimiter
+from cztrend_training.logs.tables import MAX_VALUES, Table, require_shape
+from cztrend_training.logs.widths import check_widths
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252", "gb18030"]
 _SAMPLE_LINES = 40
@@ -42,25 +39,10 @@ def read_text(name: str, content: bytes, encoding: str, header_row: int | None) 
         cells = _parse(name, content, delimiter, _HEAD_ROWS)
     except pl.exceptions.ComputeError:
         cells = _parse(name, content, delimiter, len(content))
-    refuse_other_delimiter(name, cells)
-
-    @cache
-    def n_fields(line: int) -> int:
-        """Counted from the nearer end of the file. A row with a line break in a cell has at least its filled cells."""
-        is_near_top = line < len(cells) / 2
-        offset = len(cells) - line + content.endswith(b"\n")
-        text = content.split(b"\n", line)[line - 1] if is_near_top else content.rsplit(b"\n", offset + 1)[-1 - offset]
-        filled = [i for i, cell in enumerate(cells.row(line - 1), 1) if cell]
-        return max([len(split_line(text.decode().rstrip("\r"), delimiter)), *filled])
-
     tables = find_tables(name, cells, form, header_row)
-    for table in [table for table in tables if table.frame.height]:
+    for table in tables:
         table.decimal = "" if delimiter == ";" else "."
-        before, last = table.frame[LINE][-2:] if table.frame.height > 1 else (0, 0)
-        if last == len(cells) and not content.endswith(b"\n") and n_fields(last) < n_fields(before):
-            table.drop_rows(table.frame[LINE] == len(cells), "row cut off at the file's end")
-        if table is tables[-1] or Kind.STAMP in map(column_kind, table.frame):  # settings may be ragged
-            check_widths(table, cells, n_fields)
+    check_widths(name, tables, cells, content, delimiter)
     return tables
 
 
@@ -74,7 +56,9 @@ def as_utf8(name: str, content: bytes, encoding: str | None) -> tuple[bytes, str
         try:
             content = decode_text(content, encoding).encode()
         except (UnicodeError, LookupError) as error:
-            raise CztrendError(f"{name} cannot be read as {encoding} ({error}); name its --encoding") from error
+            raise CztrendError(
+                f"{name} cannot be read as {encoding} ({error}); unpack it, or name its --encoding"
+            ) from error
     return re.sub(rb"\r(?!\n)", b"\n", content) if b"\r" in content else content, encoding or "utf-8"
 
 

@@ -1,12 +1,13 @@
 """In a text file only its place in the row ties a value to its name. So the rows must be as wide as their header."""
 
+import csv
 from collections.abc import Callable
 
 import polars as pl
 
 from cztrend.errors import CztrendError
 from cztrend.payloads.headings import is_named
-from cztrend_training.logs.cells import trim
+from cztrend_training.logs.cells import Kind, column_kind, trim
 from cztrend_training.logs.pace import MAX_LONE_ROWS
 from cztrend_training.logs.tables import LINE, Table
 
@@ -15,26 +16,49 @@ _REMARK_NAME = r".*(comment|kommentar|remark|bemerkung|note|event|alarm|error|me
 _UNDIVIDED_ROW = r":\d\d(\.\d+)?Z?[;,|\t] ?-?\d+[.,;]\d"
 
 
-def refuse_other_delimiter(name: str, cells: pl.DataFrame) -> None:
-    """Raise an error if many rows of a file have their time and their values all in the first cell."""
-    if (
-        cells[:, -1].has_nulls()
-        and len(undivided := cells[:, 0].str.contains(_UNDIVIDED_ROW).arg_true()) > MAX_LONE_ROWS
-    ):
-        raise CztrendError(f"{name}: line {undivided[0] + 1} has another delimiter than most; split the file there")
+def check_widths(name: str, tables: list[Table], cells: pl.DataFrame, content: bytes, delimiter: str) -> None:
+    """Drop the rows that were cut off, and raise an error if values may stand under the wrong names.
 
-
-def check_widths(table: Table, cells: pl.DataFrame, n_fields: Callable[[int], int]) -> None:
-    """Raise an error if a table's values may stand under the wrong names. A row may omit empty cells at its end.
-
-    `cells` are those of the whole file, and `n_fields` counts the fields on one of its lines.
+    `cells` and `content` are those of the whole file. A row may omit empty cells at its end.
     """
+    if not cells[:, -1].has_nulls():
+        return
+    if len(undivided := cells[:, 0].str.contains(_UNDIVIDED_ROW).arg_true()) > MAX_LONE_ROWS:
+        raise CztrendError(f"{name}: line {undivided[0] + 1} has another delimiter than most; split the file there")
+    texts = content.removesuffix(b"\n").split(b"\n")
+
+    def n_fields(line: int) -> int:
+        # Counted from the nearer end, as a cell with a line break lies on several lines.
+        text = texts[line - 1 if 2 * line < len(cells) else line - 1 - len(cells)].decode().rstrip("\r")
+        filled = [i for i, cell in enumerate(cells.row(line - 1), 1) if cell]
+        return max([len(next(csv.reader([text], delimiter=delimiter))), *filled])
+
+    for table in tables:
+        if table.frame.height > 1:
+            _drop_cut_rows(table, cells, n_fields, is_open_ended=not content.endswith(b"\n"))
+        if table.frame.height and (table is tables[-1] or Kind.STAMP in map(column_kind, table.frame)):
+            _refuse_shifts(table, cells, n_fields)  # settings may be ragged
+
+
+def _drop_cut_rows(table: Table, cells: pl.DataFrame, n_fields: Callable[[int], int], *, is_open_ended: bool) -> None:
+    """A short row was cut off if the file ends in it, or if it is lone and its last cell has lost digits."""
+    lines, cut = table.frame[LINE], []
+    short = table.frame[1:, -1].is_null().arg_true().to_list()
+    for row in short if len(short) <= MAX_LONE_ROWS else short[-1:]:
+        above, line = lines[row : row + 2]
+        if 0 < (width := n_fields(line)) < n_fields(above):
+            whole, last = (cells[i - 1, width - 1] or "" for i in (above, line))
+            has_lost_digits = len(short) <= MAX_LONE_ROWS and last.strip("-.").isdigit() and len(last) + 1 < len(whole)
+            cut += [line] if has_lost_digits or (is_open_ended and line == len(cells)) else []
+    if cut:
+        table.drop_rows(lines.is_in(cut), "rows that are cut off")
+
+
+def _refuse_shifts(table: Table, cells: pl.DataFrame, n_fields: Callable[[int], int]) -> None:
     lines = table.frame[LINE]
     first, last = lines[0], lines[-1]
     rows = cells[lines - 1] if last - first >= len(lines) else cells[first - 1 : last]
     names = cells.row(table.header_line - 1) if table.header_line else ()
-    if not rows.to_series(-1).has_nulls() and names and names[-1]:
-        return
 
     width = n_fields(table.header_line or first)
     surplus = [row for column in rows.get_columns()[width:] for row in trim(column).is_not_null().arg_true()[:1]]

@@ -62,8 +62,7 @@ def _open(name: str, content: bytes) -> tuple[fastexcel.ExcelReader, fastexcel.E
 
 def _cells(name: str, book: fastexcel.ExcelReader, heads: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
     """Every cell as text. fastexcel is slow to write numbers as text, so the data are read with their types."""
-    as_text = {"header_row": None, "skip_rows": 0, "n_rows": _HEAD_ROWS, "dtypes": "string"}
-    head = heads.load_sheet(sheet, **as_text).to_polars()  # type: ignore[call-overload]
+    head = _head(heads, sheet)
     n_above = next((int(stretch.rows.start) for stretch in find_stretches(head, sort_rows(head))), 0)
     load = partial(book.load_sheet, sheet, header_row=None, skip_rows=n_above, schema_sample_rows=None)
     try:
@@ -72,7 +71,7 @@ def _cells(name: str, book: fastexcel.ExcelReader, heads: fastexcel.ExcelReader,
         loaded = load(dtypes="string")
     require_shape(name, loaded.height, loaded.width)
     if n_above and head.width < loaded.width:  # the copy lacks columns, perhaps on the left
-        head = book.load_sheet(sheet, **as_text).to_polars()  # type: ignore[call-overload]
+        head = _head(book, sheet)
     typed = loaded.to_polars()
     body = pl.DataFrame([_as_text(column) for column in typed])
     mixed = [column.name for column in typed if column.dtype == pl.String and column.str.contains(_MAYBE_ROUNDED).any()]
@@ -80,6 +79,10 @@ def _cells(name: str, book: fastexcel.ExcelReader, heads: fastexcel.ExcelReader,
         is_rounded = (exact != body[label].cast(pl.Float64, strict=False)).fill_null(False)
         body = body.with_columns(_as_text(exact).zip_with(is_rounded, body[label]))
     return pl.concat([head[:n_above], body]) if n_above else body
+
+
+def _head(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=_HEAD_ROWS, dtypes="string").to_polars()
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
