@@ -46,8 +46,8 @@ def trim(cells: pl.Series) -> pl.Series:
 
 def sample(cells: pl.Series, count: int) -> list[str]:
     """The first cells that are not null, as text."""
-    head = cells.head(count).to_list()
-    return list(map(str, cells.drop_nulls().head(count).to_list() if None in head else head))
+    filled = [cell for cell in cells.head(count + 50).to_list() if cell is not None][:count]  # mostly that is enough
+    return list(map(str, filled if len(filled) == count else cells.drop_nulls().head(count)))
 
 
 def kind_of(cell: str) -> Kind:

@@ -42,7 +42,7 @@ def to_utc(table: Table, source: str, options: LogOptions) -> str:
     zone = column_zone(stated, ZoneInfo(options.timezone) if options.timezone else None)
     if isinstance(zone, timezone):
         table.put(TIME, pl.col(TIME) - round(zone.utcoffset(None).total_seconds() * 1000))
-    else:
+    elif zone or (np.diff(table.frame[TIME].to_numpy()) <= 0).any():
         _localise(table, str(zone) if zone else None)
     table.form += f", in {zone}" if zone else ""
     return "zoned" if zone else "naive"

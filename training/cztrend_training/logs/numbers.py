@@ -47,14 +47,19 @@ def type_plain_numbers(table: Table, decimal: str | None, labels: Collection[str
 
 def _as_plain_numbers(cells: pl.Series, mark: str) -> pl.Series:
     """The column as numbers if it holds nothing else, and else as it is."""
-    pointed = cells if mark == "." else cells.str.replace_many([".", ","], ["?", "." if mark else "?"])
-    numbers = pointed.cast(pl.Float64, strict=False)
+    numbers = _cast(cells, mark)
     return numbers if numbers.null_count() == cells.null_count() else cells
+
+
+def _cast(cells: pl.Series, mark: str) -> pl.Series:
+    """Null for each cell that is no plain number with this decimal mark. While the mark is in doubt, none has one."""
+    pointed = cells if mark == "." else cells.str.replace_many([".", ","], ["?", "." if mark else "?"])
+    return pointed.cast(pl.Float64, strict=False)
 
 
 def parse_numbers(table: Table, cells: pl.Series) -> np.ndarray | None:
     """The numbers of shape (n_rows,), with NaN for any cell that is none. None if the column is not numbers."""
-    if cells.dtype == pl.String and (cells := _as_plain_numbers(cells, table.decimal)).dtype == pl.String:
+    if cells.dtype == pl.String:
         return _parse_text(table, trim(cells))
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         return cells.cast(pl.Float64).to_numpy(writable=True)
@@ -104,8 +109,8 @@ def _could_be_a_code(end: float, values: np.ndarray) -> bool:
 
 
 def _parse_text(table: Table, cells: pl.Series) -> np.ndarray | None:
-    numbers = cells.cast(pl.Float64, strict=False)
-    if cells.str.contains(r"\d").any():
+    numbers = _cast(cells, table.decimal)
+    if cells.filter(numbers.is_null()).str.contains(r"\d").any():
         bare, units = _undecorate(cells)
         mark = _column_mark(table, bare)
         grouped = bare.str.contains(MARKED_THOUSANDS[mark]).fill_null(False)

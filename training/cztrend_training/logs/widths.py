@@ -21,8 +21,9 @@ def check_widths(name: str, tables: list[Table], cells: pl.DataFrame, content: b
 
     `cells` and `content` are those of the whole file. A row may omit empty cells at its end.
     """
-    if not cells[:, -1].has_nulls():
-        return
+    n_delimiters = cells.height * (cells.width - 1)
+    if not cells[:, -1].has_nulls() or (b'"' not in content and content.count(delimiter.encode()) == n_delimiters):
+        return  # every row has every field
     if len(undivided := cells[:, 0].str.contains(_UNDIVIDED_ROW).arg_true()) > MAX_LONE_ROWS:
         raise CztrendError(f"{name}: line {undivided[0] + 1} has another delimiter than most; split the file there")
     texts = content.removesuffix(b"\n").split(b"\n")
