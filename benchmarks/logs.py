@@ -95,9 +95,12 @@ def main() -> None:
         workers = [stack.enter_context(start([venv / "bin/python", "-c", WORKER])) for venv in venvs]
         warm = [partial(warm_call, worker) for worker in workers]
         cold = [partial(cold_command, venv) for venv in venvs]
-        cells = [(warm, small, WARM_ROUNDS), (warm, large, WARM_ROUNDS), (cold, small, COLD_ROUNDS)]
-        cells.append((cold, large, COLD_ROUNDS))
-        rows = [[form, *(side_by_side(timers, paths[form], n) for timers, paths, n in cells)] for form in small]
+        rows = [
+            [form]
+            + [side_by_side(warm, paths[form], WARM_ROUNDS) for paths in (small, large)]
+            + [side_by_side(cold, paths[form], COLD_ROUNDS) for paths in (small, large)]
+            for form in small
+        ]
     print_table(["CPU ms (ratio)", "API, small", "API, large", "command, small", "command, large"], rows)
 
 

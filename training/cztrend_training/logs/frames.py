@@ -15,11 +15,12 @@ def is_frame(source: object) -> bool:
 def read_frame(frame: Any, name: str, form: str = "Polars frame") -> Table:
     """Copy a frame into a table called `name`. A pandas index becomes a column, unless it only counts the rows."""
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        frame = frame.lazy()
-        while nested := [label for label, kind in frame.collect_schema().items() if kind == pl.Struct]:
+        if isinstance(frame, pl.LazyFrame):
+            require_shape(name, frame.select(pl.len()).collect().item(), len(frame.collect_schema()))
+            frame = frame.collect()
+        while nested := [cells.name for cells in frame if cells.dtype == pl.Struct]:
             frame = frame.with_columns(pl.col(label).name.prefix_fields(f"{label}.") for label in nested).unnest(nested)
-        require_shape(name, frame.select(pl.len()).collect().item(), len(frame.collect_schema()))
-        frame = frame.collect()
+        require_shape(name, *frame.shape)
         return make_table(name, frame.get_columns(), frame.columns, form)
 
     require_shape(name, *frame.shape)

@@ -80,7 +80,8 @@ def usual_step(times: np.ndarray) -> float:
     """The median time between distinct sorted stamps, or 0 for a single one."""
     steps = np.diff(times)
     steps = steps[steps > 0]
-    return float(np.median(steps[:: len(steps) // 5000 | 1])) if len(steps) else 0.0
+    ordered = np.sort(steps[:: len(steps) // 5000 | 1])  # on a short run np.median takes ten times as long
+    return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2 if len(steps) else 0.0
 
 
 def gap_limit(times: np.ndarray, max_gap: int | None) -> float:

@@ -77,11 +77,13 @@ def _read(table: Table, cells: pl.Series, options: LogOptions) -> tuple[pl.Serie
 
 def _on_a_24_hour_clock(table: Table, wall_ms: pl.Series, cells: pl.Series, options: LogOptions) -> pl.Series:
     """Mend a 12-hour clock without AM or PM. It shows where 1:00 follows 12:59, or 12:00 starts a new date."""
-    hours, first = wall_ms.drop_nulls().to_numpy() // HOUR_MS % 24, split_stamp("".join(sample(cells, 1)))
-    has_half_days = "%p" in (options.time_format or "") or bool(first and first.has_half_day)
-    if has_half_days or len(hours) < 2 or hours.min() == 0 or hours.max() > 12:
+    known_ms = wall_ms.drop_nulls().to_numpy()
+    if len(known_ms) < 2 or (options.half_day is None and np.ptp(known_ms) < _HALF_DAY_MS - HOUR_MS):
         return wall_ms
-    if options.half_day is None and np.ptp(wall_ms.drop_nulls().to_numpy()) < _HALF_DAY_MS - HOUR_MS:
+    hours = known_ms // HOUR_MS % 24
+    if hours.min() == 0 or hours.max() > 12 or "%p" in (options.time_format or ""):
+        return wall_ms
+    if (first := split_stamp(sample(cells, 1)[0])) and first.has_half_day:
         return wall_ms
     steps = table.by_series(STEP, wall_ms).to_numpy()
     if options.half_day is None:
