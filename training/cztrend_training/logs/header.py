@@ -70,7 +70,8 @@ def _could_name(row: Row, shape: np.ndarray) -> bool:
     filled = np.array(row.kinds, bool)
     # A title has a single cell, and so has the header of a single column.
     names_one_column = (filled == (shape == Kind.NUMBER)).all() and (shape[0] == Kind.STAMP or filled[0])
-    return bool(filled[shape >= Kind.NUMBER].mean() >= 0.5 and (len({*row.cells} - {""}) > 1 or names_one_column))
+    covers_values = 2 * filled[shape >= Kind.NUMBER].sum() >= max((shape >= Kind.NUMBER).sum(), 1)
+    return bool(covers_values and (len({*row.cells} - {""}) > 1 or names_one_column))
 
 
 def _rank(row: Row, above: Sequence[Row], shape: np.ndarray) -> tuple[float, ...]:
