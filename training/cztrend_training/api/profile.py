@@ -1,17 +1,18 @@
 """`profile`: what was understood of the logs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cztrend.errors import own_errors
 from cztrend_training.api.arguments import Duration, names, size_or_none
 from cztrend_training.api.label import timing_of
 from cztrend_training.api.pages import Page
 from cztrend_training.api.reading import LogsLike, open_logs
-from cztrend_training.data.audit import Audit, audit_target
 from cztrend_training.logs.inputs import choose_inputs
-from cztrend_training.report.audit import describe_audit, render_profile
 from cztrend_training.report.profile import describe_balance, describe_log
+
+if TYPE_CHECKING:
+    from cztrend_training.data.audit import Audit
 
 
 class Profile(str, Page):
@@ -21,9 +22,11 @@ class Profile(str, Page):
         audit: With a target: its `ingots`, and the `problems` that would stop `train`.
     """
 
-    audit: Audit | None = None
+    audit: "Audit | None" = None
 
     def _render(self) -> str:
+        from cztrend_training.report.audit import render_profile
+
         return render_profile(self, self.audit)
 
     def __repr__(self) -> str:
@@ -48,7 +51,12 @@ def profile(
     """
     timing, opened = timing_of(step, window), open_logs(logs, options)
     log = opened.read()
-    audit = audit_target(log, target, opened.options, timing, stop=False) if target else None
+    audit = None
+    if target:  # the audit is slow to import, and a first look at a log does without it
+        from cztrend_training.data.audit import audit_target
+        from cztrend_training.report.audit import describe_audit
+
+        audit = audit_target(log, target, opened.options, timing, stop=False)
     _, left_out = choose_inputs(
         log, target=audit.target if audit else None, named=names(inputs), excluded=names(exclude)
     )
