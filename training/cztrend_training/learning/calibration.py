@@ -1,6 +1,6 @@
 """Mix the paths, and make the mixture's confidence true."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,7 @@ _BALANCE = (0.0, 0.25)
 class Blend(nn.Module):
     """Each path gets a temperature and a share, for each horizon. Then the mixture's confidence is corrected.
 
-    The methods take, for each path, (n_windows, 2 horizons, 7 classes) log-probabilities.
+    The methods take (n_paths, n_windows, 2 horizons, 7 classes) log-probabilities.
     """
 
     def __init__(self, n_paths: int) -> None:
@@ -28,7 +28,7 @@ class Blend(nn.Module):
         self.log_share = nn.Parameter(torch.zeros(n_paths, 1, 2, 1))
         self.correction = nn.Parameter(torch.zeros(3, 2, 1))
 
-    def forward(self, log_probabilities: Iterable[Tensor], shapes: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+    def forward(self, log_probabilities: Tensor, shapes: Tensor) -> tuple[Tensor, Tensor]:
         """Return the (n_windows, 2 horizons, 7) probabilities, and the paths' (n_windows, 2, 2) mean shape."""
         return self._corrected(self._mixed(log_probabilities)), self._mean(shapes)
 
@@ -36,13 +36,11 @@ class Blend(nn.Module):
         """Return the second path's share in each horizon; nothing if there is only one path."""
         return [round(share, 3) for share in self.log_share.softmax(dim=0)[1:].ravel().tolist()]
 
-    def _mean(self, by_path: Iterable[Tensor]) -> Tensor:
-        first, *others = (share * values for share, values in zip(self.log_share.softmax(dim=0), by_path, strict=True))
-        return sum(others, first)
+    def _mean(self, by_path: Tensor) -> Tensor:
+        return (self.log_share.softmax(dim=0) * by_path).sum(dim=0)
 
-    def _mixed(self, log_probabilities: Iterable[Tensor]) -> Tensor:
-        paths = zip(log_probabilities, self.log_sharpness.exp(), strict=True)
-        return self._mean((of_path * sharpness).softmax(dim=2) for of_path, sharpness in paths)
+    def _mixed(self, log_probabilities: Tensor) -> Tensor:
+        return self._mean((log_probabilities * self.log_sharpness.exp()).softmax(dim=3))
 
     def _corrected(self, mixed: Tensor) -> Tensor:
         """Apply one more temperature, so that the order of the classes stays.
@@ -58,7 +56,7 @@ class Blend(nn.Module):
         """Fit to windows that the paths did not train on, whose true `trends` are (n_windows, 2 horizons) codes.
 
         Returns:
-            Each horizon's log-loss before the correction, and its share of right answers.
+            Each horizon's log-loss before the correction, and the (n_windows, 2 horizons) trends that the mixture says.
         """
         truth, weights = (trends - 1)[..., None], torch.bincount(trends.ravel())[trends] ** -torch.tensor(_BALANCE)
 
@@ -76,7 +74,7 @@ class Blend(nn.Module):
 
         _minimise([self.correction], confidence_losses)
         self.requires_grad_(False)
-        return class_losses(), (said == truth).float().mean(dim=(0, 2))
+        return class_losses(), said[..., 0] + 1
 
 
 def _minimise(parameters: list[nn.Parameter], losses: Callable[[], Tensor]) -> None:

@@ -41,15 +41,15 @@ class DeepPath(nn.Module):
         for layer in (self.dbn.top, self.shortcut):
             layer.weight.data *= 0.1
 
-    def classify(self, code: Tensor) -> tuple[Tensor, Tensor]:
-        """Return what `RuleHead` does, for (n_windows, width) codes."""
-        return self.head(self.dbn(code), self.shortcut(code))
+    def top(self, code: Tensor) -> tuple[Tensor, Tensor]:
+        """Return what `head` takes, for (n_windows, width) codes."""
+        return self.dbn(code), self.shortcut(code)
 
     def forward(self, cells: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
-        """Classify windows, as `cztrend.model.features.join_windows` gives them."""
+        """Return the `top` of windows, as `cztrend.model.features.join_windows` gives them."""
         stride = self.encoder.stride
         code = self.encoder(self.signals(cells, stride), stride)
-        return self.classify(code[ends - self.encoder.reach * stride])
+        return self.top(code[ends - self.encoder.reach * stride])
 
 
 class DeepTraining:
@@ -132,7 +132,7 @@ class DeepTraining:
             shapes = torch.tensor(np.nan_to_num(truth.shapes[rows]) / self._sampler.unit).float()
             moves = torch.tensor(self._moves(rows) / usual_moves).float().asinh()
             misses = functional.smooth_l1_loss(to_moves(code), moves, beta=0.1, reduction="none").mean(dim=1)
-            return loss_of(path.classify(code), trends, shapes) + _MOVE_WEIGHT * (misses * is_known).mean()
+            return loss_of(path.head(*path.top(code)), trends, shapes) + _MOVE_WEIGHT * (misses * is_known).mean()
 
         steps = round(recipe.steps / self._scarcity**0.5)
         minimise(loss, [*path.parameters(), *to_moves.parameters()], steps, recipe.rate, recipe.weight_decay)

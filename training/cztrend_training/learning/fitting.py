@@ -72,8 +72,7 @@ class Fitted:
             windows = self._used(dataset.windows(chunk, history))
             given = graph_inputs(self.features, windows, np.full(len(chunk), dead), joined=bool(network.deep))
             features, *others = map(torch.from_numpy, given.values())
-            scaled = network.regression.scale(features)
-            parts.append(map(torch.stack, network.answers(scaled, network.regression.estimates(scaled), *others)))
+            parts.append(network.answers(network.regression.scale(features), *others))
         log_probabilities, shapes = zip(*parts, strict=True)
         return torch.cat(log_probabilities, dim=1), torch.cat(shapes, dim=1)
 

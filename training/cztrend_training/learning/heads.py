@@ -1,9 +1,10 @@
-"""Turn a DBN's top layer into classes, by a soft form of the labelling rule."""
+"""Turn a DBN's top layer into classes, by a soft form of the labelling rule or by a softmax."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cztrend.model.trends import CLASSES
 from cztrend_training.data.labels import LINEAR_RATIO
 
 # The labelling rule as six yes-or-no questions. A row is a class: 1 for yes, -1 for no, 0 for not asked.
@@ -56,11 +57,17 @@ class RuleHead(nn.Module):
         correction, sharpening, lean = top.reshape(-1, 2, self.WIDTH // 2).split([2, _QUESTIONS, _QUESTIONS], dim=2)
         shapes = correction + estimate.reshape(-1, 2, 2)
         sizes = shapes.abs()
-        swing = _swing(*sizes.split(1, dim=2))
-        margins = torch.cat((swing - self.deadband, shapes, sizes), dim=2) @ _MARGINS / (swing + 0.5)
+        swing = _swing(sizes[..., 0], sizes[..., 1])  # onnxruntime is slow on a last axis of length 1
+        terms = torch.cat(((swing - self.deadband)[..., None], shapes, sizes), dim=2)
+        margins = terms @ _MARGINS / (swing + 0.5)[..., None]
         log_odds = margins * sharpening.clamp(*_LOG_SHARPENING).exp() + lean
         loss_of_no = functional.softplus(log_odds)
         return torch.cat((loss_of_no - log_odds, loss_of_no), dim=2) @ _TO_CLASSES, shapes
+
+
+def softmax_head(top: Tensor, estimate: Tensor) -> tuple[Tensor, Tensor]:
+    """Return what `RuleHead` does, for a top layer with an output for each class. The `estimate` stays as it is."""
+    return top.reshape(-1, 2, CLASSES).log_softmax(dim=2), estimate.reshape(-1, 2, 2)
 
 
 def _swing(slope: Tensor, curvature: Tensor) -> Tensor:

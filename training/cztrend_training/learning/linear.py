@@ -35,7 +35,7 @@ class Regression(nn.Module):
         self.ridge = nn.Buffer(torch.zeros(n_inputs + 1, n_inputs * n_features, _ESTIMATES))
         self.intercept = nn.Buffer(torch.zeros(n_inputs + 1, _ESTIMATES))
         self._n_inputs, self._n_features = n_inputs, n_features
-        self._one_hot = torch.eye(n_inputs + 1)[:, None]
+        self._one_hot = torch.eye(n_inputs + 1)[..., None]
         self._is_movement = torch.arange(n_inputs * n_features) % n_features != RAW
 
     def scale(self, features: Tensor) -> Tensor:
@@ -43,15 +43,17 @@ class Regression(nn.Module):
         centred = features.reshape(-1, self._n_inputs * self._n_features) - self.centre
         return (centred * self.gain).float().clamp(-MAX_SCALED, MAX_SCALED)
 
-    def estimates(self, scaled: Tensor) -> Tensor:
-        """Return the (n_windows, n_inputs + 1, 4) estimates, for every value that `dead` can have."""
+    def estimate(self, scaled: Tensor, dead: Tensor) -> Tensor:
+        """Return the (n_windows, 4) estimates that do without the `dead` inputs."""
+        cases = dead.unique()  # nearly always one
         # Large weights of both signs cancel, so float32 sums would depend on their order.
-        sums = scaled.double() @ self.ridge.transpose(0, 1).flatten(1).double()
-        return sums.float().reshape(-1, self._n_inputs + 1, _ESTIMATES) + self.intercept
+        by_case = (scaled.double() @ self.ridge[cases].double()).float()
+        return (by_case * self._one_hot[cases][:, dead]).sum(dim=0) + self.intercept[dead]
 
-    def select(self, estimates: Tensor, dead: Tensor) -> Tensor:
-        """Return the (n_windows, 4) among the `estimates` that do without the `dead` inputs."""
-        return (self._one_hot[dead] @ estimates).reshape(-1, _ESTIMATES)
+    def slope_shifts(self, scaled: Tensor) -> Tensor:
+        """Return (n_windows, n_inputs): the estimated current slope, less the estimate without each input."""
+        weights, intercept = self.ridge[..., SLOPE], self.intercept[:, SLOPE]
+        return torch.addmm(intercept[0] - intercept[1:], scaled, (weights[0] - weights[1:]).T)
 
     def influence(self, scaled: Tensor, dead: Tensor) -> Tensor:
         """Return (n_windows, n_inputs): the share of the estimated current slope that comes from each movement."""
@@ -87,9 +89,9 @@ class LinearPath(nn.Module):
         nn.init.zeros_(self.dbn.top.weight)  # which gives the estimate's own answer
 
     def forward(self, _scaled: Tensor, estimate: Tensor, dead: Tensor) -> tuple[Tensor, Tensor]:
-        """Return what `RuleHead` does, for an (n_windows, 4) estimate that does without the `dead` inputs."""
+        """Return what `head` takes, for an (n_windows, 4) estimate that does without the `dead` inputs."""
         visible = torch.cat((_ESTIMATE_GAIN * estimate.asinh(), self._flags[dead]), dim=1)
-        return self.head(self.dbn(visible), estimate)
+        return self.dbn(visible), estimate
 
 
 def fit_linear_path(sample: Sample, estimates: Tensor, recipe: Recipe, generator: torch.Generator) -> LinearPath:
@@ -101,7 +103,7 @@ def fit_linear_path(sample: Sample, estimates: Tensor, recipe: Recipe, generator
     def loss() -> Tensor:
         rows = batch_rows(len(trends), generator, _BATCH)
         dead = draw_dead(n_inputs, _BATCH, recipe.dead_share, generator)
-        return loss_of(path(None, estimates[dead, rows], dead), trends[rows], shapes[rows])
+        return loss_of(path.head(*path(None, estimates[dead, rows], dead)), trends[rows], shapes[rows])
 
     decay = _WEIGHT_DECAY * scarcity(len(trends))
     minimise(loss, path.parameters(), steps=min(recipe.steps, _MOST_STEPS), rate=_RATE, weight_decay=decay)

@@ -1,12 +1,14 @@
 """The whole model, as it is exported: features and cells in; probabilities and residuals out."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from cztrend.model.card import Card
 from cztrend.model.features import Features
+from cztrend.model.trends import CLASSES
 from cztrend_training.data.truth import SLOPE
 from cztrend_training.learning.calibration import Blend
 from cztrend_training.learning.crosscheck import Checker, checked_features
@@ -42,25 +44,20 @@ class Network(nn.Module):
         """The deep path, if there is one."""
         return last if isinstance(last := self.paths[-1], DeepPath) else None
 
-    def answers(self, scaled: Tensor, estimates: Tensor, dead: Tensor, *joined: Tensor) -> list[tuple[Tensor, ...]]:
-        """Return every path's (n_windows, 2 horizons, 7) log-probabilities, and then their (n_windows, 2, 2) shapes."""
-        estimate = self.regression.select(estimates, dead)
+    def answers(self, scaled: Tensor, dead: Tensor, *joined: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (n_paths, n_windows, 2 horizons, 7) log-probabilities, and (n_paths, n_windows, 2, 2) shapes."""
+        estimate, n_paths = self.regression.estimate(scaled, dead), len(self.paths)
         by_path = [path(*joined) if path is self.deep else path(scaled, estimate, dead) for path in self.paths]
-        return list(zip(*by_path, strict=True))
+        # All paths have the same head, and the graph is smaller with one copy of it.
+        head = cast(nn.Module, self.paths[0].head)
+        log_probabilities, shapes = head(*map(torch.cat, zip(*by_path, strict=True)))
+        return log_probabilities.reshape(n_paths, -1, 2, CLASSES), shapes.reshape(n_paths, -1, 2, 2)
 
     def forward(self, features: Tensor, dead: Tensor, *joined: Tensor) -> tuple[Tensor, ...]:
         """Return the outputs that `Card.outputs` names; `cztrend.model.session.Outputs` has their shapes."""
         scaled = self.regression.scale(features)
-        estimates = self.regression.estimates(scaled)
-        probabilities, shapes = self.blend(*self.answers(scaled, estimates, dead, *joined))
+        probabilities, shapes = self.blend(*self.answers(scaled, dead, *joined))
         outputs = [probabilities, shapes[..., SLOPE] * self.unit, self.regression.influence(scaled, dead) * self.unit]
         if self.checker:
-            outputs.append(self.checker(scaled, slope_shifts(estimates), dead))
+            outputs.append(self.checker(scaled, self.regression.slope_shifts(scaled), dead))
         return tuple(outputs)
-
-
-def slope_shifts(estimates: Tensor) -> Tensor:
-    """Return (n_windows, n_inputs): how far each input moves the current slope, from `Regression.estimates`."""
-    slopes = estimates[..., SLOPE]
-    with_all, without_each = slopes[:, :1], slopes[:, 1:]
-    return with_all - without_each

@@ -12,6 +12,7 @@ from cztrend.model.trends import CLASSES
 from cztrend_training.data.dataset import thin
 from cztrend_training.data.truth import NOW
 from cztrend_training.learning.dbn import Dbn, TrendLoss
+from cztrend_training.learning.heads import softmax_head
 from cztrend_training.learning.layers import Dense, batch_rows, dead_flags, minimise
 from cztrend_training.learning.recipes import Recipe
 from cztrend_training.learning.sample import Sample
@@ -60,7 +61,7 @@ class PaperPath(nn.Module):
         self.dbn = Dbn([n_levels, *recipe.dbn_layers, 2 * CLASSES], generator, binary=True)
         self.low, self.gain = nn.Buffer(torch.zeros(n_columns)), nn.Buffer(torch.ones(n_columns))
         self.weights = nn.Buffer(torch.ones(n_levels))
-        self._in_use = 1 - dead_flags(n_inputs, n_features)
+        self.head, self._in_use = softmax_head, 1 - dead_flags(n_inputs, n_features)
 
     def min_max(self, scaled: Tensor) -> Tensor:
         """Return the (n_windows, n_columns) features such that those of training lie from 0 to 1."""
@@ -72,12 +73,11 @@ class PaperPath(nn.Module):
         return torch.cat((x, self.sae(x[:, RAW :: self._n_features])), dim=1) if len(self.sae) else x
 
     def forward(self, scaled: Tensor, estimate: Tensor, dead: Tensor) -> tuple[Tensor, Tensor]:
-        """Return (n_windows, 2 horizons, 7) log-probabilities, and the ridge `estimate` as the shapes.
+        """Return what `head` takes: the top layer, and the ridge `estimate`.
 
         A `dead` input's features count as their training means. Validation thus sees what each input is worth.
         """
-        top = self.dbn(self.levels(scaled * self._in_use[dead]) * self.weights)
-        return top.reshape(-1, 2, CLASSES).log_softmax(dim=2), estimate.reshape(-1, 2, 2)
+        return self.dbn(self.levels(scaled * self._in_use[dead]) * self.weights), estimate
 
 
 def fit_paper_path(sample: Sample, scaled: Tensor, recipe: Recipe, generator: torch.Generator) -> PaperPath:
@@ -98,7 +98,7 @@ def fit_paper_path(sample: Sample, scaled: Tensor, recipe: Recipe, generator: to
 
     def loss() -> Tensor:
         rows = batch_rows(len(trends), generator, recipe.batch)
-        return loss_of(path(scaled[rows], no_shapes, 0), trends[rows], no_shapes)
+        return loss_of(path.head(*path(scaled[rows], no_shapes, 0)), trends[rows], no_shapes)
 
     minimise(loss, path.dbn.parameters(), steps=recipe.steps, rate=recipe.rate, weight_decay=recipe.weight_decay)
     return path.requires_grad_(False)

@@ -12,7 +12,7 @@ from torch.nn import functional
 from cztrend.model.card import Card
 from cztrend.model.features import RAW, Features
 from cztrend.model.value_migration import value_from_tensors
-from cztrend_training.learning.heads import RuleHead
+from cztrend_training.learning.heads import RuleHead, softmax_head
 from cztrend_training.learning.layers import dead_flags
 from cztrend_training.learning.network import Network
 
@@ -51,7 +51,8 @@ class _Member(nn.Module):
         self._sae = layers("fusion.sae", len(recipe["sae_layers"]))
         of_all_members = layers("dbn", len(recipe["dbn_layers"]) + 1)
         self._dbn = [(weight[position], bias[position]) for weight, bias in of_all_members]
-        self._head, self._is_guided = RuleHead(float(tensors["dbn.deadband"])), float(member["estimate"])
+        self.head = RuleHead(float(tensors["dbn.deadband"])) if recipe["head"] == "rule" else softmax_head
+        self._is_guided = float(member["estimate"] or recipe["head"] == "softmax")
         first_weights = self._dbn[0][0]  # format 1 kept weights for what a member does not see
         first_weights[: len(self._weights)] *= member["features"]
         first_weights[-4:] *= member["estimate"] or not recipe["estimate"]
@@ -71,7 +72,4 @@ class _Member(nn.Module):
         x, (*hidden, (top_weight, top_bias)) = torch.cat(visible, dim=1), self._dbn
         for weight, bias in hidden:
             x = getattr(functional, recipe["activation"])(x @ weight + bias)
-        top = x @ top_weight + top_bias
-        if recipe["head"] == "softmax":
-            return top.unflatten(1, (2, -1)).log_softmax(dim=2), estimate.reshape(-1, 2, 2)
-        return self._head(top, estimate * self._is_guided)
+        return x @ top_weight + top_bias, estimate * self._is_guided

@@ -4,6 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from cztrend_training.data.dataset import Dataset, thin
 from cztrend_training.data.dynamics import choose_memory
@@ -39,8 +40,9 @@ def compare_methods(dataset: Dataset, fused: Recipe, seed: int, progress: Progre
 
     def ridge(fitted: Fitted, rows: np.ndarray) -> np.ndarray:
         """The labelling rule, on the slope and the curvature that the linear path starts from."""
-        estimates = fitted.network.regression.estimates(fitted.scale(dataset.features(rows, fitted.features)))
-        slope, curvature, *_ = ours.unit * estimates[:, 0].numpy().T
+        scaled = fitted.scale(dataset.features(rows, fitted.features))
+        estimates = fitted.network.regression.estimate(scaled, dead=torch.zeros(len(rows)).long())
+        slope, curvature, *_ = ours.unit * estimates.numpy().T
         return shapes_of(slope, curvature, dataset.timing.window_cells).trends(truth.deadband)
 
     def one_fold(fold: Fold, fitted: Fitted) -> dict[str, list[float]]:
