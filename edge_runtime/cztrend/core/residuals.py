@@ -93,12 +93,14 @@ class ResidualMonitor:
         # are not too few.
         checked = series[:, EVIDENCE].any(axis=1).cumsum()
         lasting = statistics[:, -1] * span / np.maximum(checked[span:] - checked[:-span], span / 3)[:, None]
-        evidence = residuals[:, EVIDENCE]
-        is_checked = evidence > 0
+        is_checked = residuals[:, EVIDENCE] > 0
         doubt = lasting / self._doubt_limits[known] * (residuals[:, SHIFT] != 0)
         outcome = Outcome({}, np.where(is_checked, disagreement, np.nan), doubt)
         if not (self._blames or (outcome.disagreement > 1).any() or self.watch.any()):
             return outcome
+        # The running means stay high long after a step, when a single cell's evidence is only noise again.
+        sums = series[:, EVIDENCE].cumsum(axis=0, dtype=float)
+        evidence = (sums[span:] - sums[:-span]) * is_checked
         # A hidden fault pushes the others over their limits first. So an input that explains them as well takes over.
         evidence = np.where(may_hide, _TIE * evidence, evidence)
         explains = may_hide & (evidence == evidence.max(axis=1, keepdims=True))
@@ -109,7 +111,7 @@ class ResidualMonitor:
         for row, is_alarm in enumerate(np.count_nonzero(over_limit, axis=1).tolist()):
             if is_alarm:
                 # The watch is as long as the excess is large, so that a limit that was only just touched costs little.
-                worst, longest = (evidence[row] * over_limit[row]).argmax(), self.settings.watch_cells
+                worst, longest = (residuals[row, EVIDENCE] * over_limit[row]).argmax(), self.settings.watch_cells
                 self.watch[worst] = min(self.watch[worst] + longest * (disagreement[row, worst] - 1), longest)
             elif not is_busy:
                 continue

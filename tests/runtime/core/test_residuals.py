@@ -34,6 +34,14 @@ def test_a_lying_pyrometer_is_named_and_the_trend_goes_on_without_it(model, pull
     assert all(r.alert != "none" and not r.value_valid for r in lying if named in r.reason)
 
 
+@pytest.mark.parametrize("name", ["main_heater_power", "crystal_lift", "crystal_diameter"])
+def test_the_blame_stays_on_a_sensor_long_after_its_step(model, pull, name):
+    values, column = matrix(model, pull), model.card.names.index(name)
+    values[200 * CELL :, column] += 0.9 * model.card.inputs[column].max_step
+    blamed = [r.reason.split()[0] for r in batch(model, pull.times, values)[200:400] if "disagrees" in r.reason]
+    assert len(blamed) > 150 and set(blamed) == {name}
+
+
 def test_a_sensor_that_behaves_again_is_taken_back(model, pull):
     results = results_of(model, with_fault(pull, HEATER, "hiss", start=130 * CELL, stop=170 * CELL))
     assert HEATER in results[165].reason
