@@ -187,3 +187,17 @@ def test_profile_shows_the_problem_that_stops_train(tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert page.count('<path class="dots"') == 4 and "<b>0" not in page and "&lt;b&gt;0" in page
     assert "--target-shift=-1h" in refuse("train", *arguments, "--out", tmp_path / "model")
+
+
+def test_lines_between_too_few_solves_to_be_taken_for_knots_are_stopped():
+    pull, hourly = PULLS[0].head(600), np.arange(0, 601, 60)
+    lines = np.interp(np.arange(600), hourly, PULLS[0]["gradient"].to_numpy()[hourly])
+    with pytest.raises(ct.CztrendError, match="looks filled in"):
+        audit((), [pull.with_columns(gradient=lines)])
+
+
+def test_label_gives_no_trend_of_a_filled_target_unless_it_is_confirmed():
+    logs = in_log([np.interp(np.arange(len(SENSORS[0])), ROWS, one["gradient"]) for one in SOLVES])
+    with pytest.raises(ct.CztrendError, match="has no true trend"):
+        ct.label(logs, target="gradient")
+    assert ct.label(logs, target="gradient", confirm="dense")["trend"].count() > 7000

@@ -273,7 +273,8 @@ def test_a_value_that_the_target_could_not_have_reached_is_no_reading(tmp_path, 
         return ct.label(save(tmp_path, HEADER + lines(rows=rows)), target="gradient", deadband=0.01, progress=True)
 
     assert labels(-127).equals(labels(""))
-    assert "left out 4 impossible values of gradient, such as -127" in capsys.readouterr().err
+    notes = capsys.readouterr().err
+    assert "left out 4 " in notes and "values of gradient" in notes and "-127" in notes
 
 
 NEGATIVE = HEADER + lines(rows=[(t, h, round(g - 31, 2), m) for t, h, g, m in ROWS])

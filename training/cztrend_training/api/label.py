@@ -10,9 +10,9 @@ from cztrend.times import format_duration
 from cztrend_training.api.arguments import Duration, duration_ms, size_or_none
 from cztrend_training.api.progress import Reporter
 from cztrend_training.api.reading import Frame, LogsLike, open_logs
+from cztrend_training.data.audit import audit_target
 from cztrend_training.data.labels import Timing
 from cztrend_training.data.truth import NOW, find_truth
-from cztrend_training.logs.join import attach_target
 
 _DIGITS = 9
 
@@ -41,7 +41,7 @@ def label(
     """
     timing, opened, reporter = timing_of(step, window), open_logs(logs, options), Reporter(progress)
     log = opened.read()
-    target = attach_target(log, target, opened.options)
+    target = audit_target(log, target, opened.options, timing).target
     truth = find_truth(log.runs, target, timing, size_or_none(deadband, "deadband"), log.notes)
     if not truth.trends.any():
         raise CztrendError(

@@ -136,7 +136,7 @@ class _Auditor:
             self._leave_out_constants()
         name, series = self._name, [run.readings(self._name) for run in self._runs]
         changes = [real.without_repeats(one, run.times[0]) for one, run in zip(series, self._runs, strict=True)]
-        knots = real.without_interpolation(changes)
+        knots = None if "dense" in self._options.confirm else real.without_interpolation(changes)
         for run, points in zip(self._runs, knots or changes, strict=True):
             run.joined[name] = points
         if (count := sum(len(times) for times, _ in knots or changes)) < sum(len(times) for times, _ in series):
@@ -194,7 +194,8 @@ class _Auditor:
                     self._leave_out(i, np.isin(times, outliers), "far from what the sensors show")
             self.audit.held_out = dict(zip(series, fit.held_out(), strict=True))
             shift = fit.true_shift() if may_be_shifted else None
-            if may_be_filled and all(map(fit.misses_the_bends, {0, shift or 0})):
+            has_knots = may_be_filled and real.without_interpolation(dense, least_knots=1) is not None
+            if may_be_filled and all(fit.misses_the_bends(ms, has_knots=has_knots) for ms in {0, shift or 0}):
                 self._problem(
                     "dense",
                     f"{self._name} looks filled in between a few real points: it is smooth to its last digit, and does "

@@ -86,11 +86,11 @@ def is_smooth(series: Sequence[Series], window_ms: int) -> bool:
     return bool(exact) and float(np.mean(exact)) > _MIN_SMOOTH_SHARE
 
 
-def without_interpolation(series: Sequence[Series]) -> list[Series] | None:
+def without_interpolation(series: Sequence[Series], least_knots: int = _MIN_KNOTS) -> list[Series] | None:
     """Return the knots of each run's target if it was filled in by lines or cubics, and None if it was not."""
     for degree in (_LINEAR, _CUBIC):
         knots = [_knots(one, degree) for one in series]
-        if sum(len(rows) for rows in knots if rows is not None) >= _MIN_KNOTS:
+        if sum(len(rows) for rows in knots if rows is not None) >= least_knots:
             pairs = zip(series, knots, strict=True)
             return [one if rows is None else (one[0][rows], one[1][rows]) for one, rows in pairs]
     return None

@@ -143,10 +143,11 @@ class SensorFit:
         design = self._designs[_UNSHIFTED]
         return self._fit(design)[0] / self._fit(design, self._run != position)[0] >= _STRICT_FACTOR
 
-    def misses_the_bends(self, shift_ms: int) -> bool:
+    def misses_the_bends(self, shift_ms: int, *, has_knots: bool) -> bool:
         """Whether a dense target, with its stamps so shifted, clearly does not bend when the inputs do.
 
-        A target that was filled in bends where its few real points happen to lie.
+        A target that was filled in bends where its few real points happen to lie. If it `has_knots`, between which it
+        is exactly a line or a cubic, even a short log is enough to tell.
         """
         is_coarse = self._values.std() < _FINE_DIGITS * last_digit(self._values)
         in_a_window, factor = _COARSE_BENDS if is_coarse else (_BENDS_IN_A_WINDOW, _BENDS_FACTOR)
@@ -158,7 +159,7 @@ class SensorFit:
         target = [np.interp(times + around, *run.readings(self._target)).mean(axis=1) for run, times in pairs]
         table = np.diff(np.dstack((self._levels(shift_ms + offsets), np.hstack(target))), 2, axis=0)[0]
         table /= np.maximum(table.std(axis=0), 1e-9)
-        return len(table) >= _MIN_BENDS and _ridge(table)[0] > 1 / factor
+        return (has_knots or len(table) >= _MIN_BENDS) and _ridge(table)[0] > 1 / factor
 
     def held_out(self) -> list[HeldOut]:
         """Return each run's points as the other runs would have them. A lone run gets the fit to its own points."""
