@@ -26,7 +26,7 @@ class Columns:
         latched: The keys of the set points and the phase, which may be sent only on change.
         state_names: Their tags.
         interval_ms: The shortest usual time between two readings.
-        refusals: By input, why its reading could not be converted. The caller clears it.
+        refusals: By input, why its reading could not be used. The caller clears it.
     """
 
     def __init__(self, card: Card, phase: Phase | None = None) -> None:

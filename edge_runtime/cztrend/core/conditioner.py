@@ -158,7 +158,7 @@ class Conditioner:
         return Cells(raw, in_phase & ~has_left, values, known, hole, self._since_break(is_absent | has_left[:, None]))
 
     def is_news(self, name: str, stamp: int, value: float) -> bool:
-        """Whether a late reading of a measurement is its newest change, which has not been sent since."""
+        """Whether a measurement that may be sent on change is held at another value, read at `stamp` or before."""
         track, column = self._state.track_of(self._names), self._names.index(name)
         is_newest = stamp >= track.stamp[column] and value != track.value[column]
         return bool(is_newest and self._arrivals.is_on_change(track)[column])

@@ -35,6 +35,7 @@ class OutOfOrderReadings(Struct):
     pace: SteadyOffset = field(default_factory=SteadyOffset)
     contradicted: set[int] = field(default_factory=set)  # the cells in which we read something else
     mentioned: set[str] = field(default_factory=set)  # the keys in `rows`
+    live: Row = field(default_factory=dict)  # each key's last value that had not been waiting somewhere
 
 
 class OutOfOrderBuffer:
@@ -65,6 +66,7 @@ class OutOfOrderBuffer:
         strays.last = max(strays.last, stamp)
         strays.rows.setdefault(stamp, {}).update(row)
         strays.mentioned.update(row)
+        strays.live.update({} if now is None else row)
         count = "set_aside" if not late else "repeated" if intake.has_seen(stamp) else "late"
         strays.uncounted[count] = strays.uncounted.get(count, 0) + 1
         if intake.state.newest is None:

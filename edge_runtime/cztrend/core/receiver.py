@@ -112,6 +112,10 @@ class Receiver:
         is_new = intake.state.newest is None or stamp > intake.state.newest  # a source that repeats itself is silent
         if is_new and strays:  # they are disproved, but the latched values that they brought stay true
             self.latched.place_again({key for at, stray in strays.items() if not intake.is_late(at) for key in stray})
+            # A value that is sent on change cannot be held once a change has been dropped.
+            for key in self._news_in(self._state.strays.live, stamp - self._conditioner.shortest_hold_ms, row):
+                intake.place(intake.state.closed, key, BAD)
+                self._columns.refusals[key] = f"{key} comes with stamps that do not fit the other inputs'"
             self._buffer.drop()
         for key in self._columns.latched.intersection(row):
             self.latched.note(key, row[key], stamp, readings, now)
@@ -123,8 +127,9 @@ class Receiver:
         is_late = intake.is_late(stamp)
         if is_late:
             self._take_latched(row, stamp, readings, now)
-            if is_live:
-                self._hold_if_newest(stamp, row)
+            # A value that is sent on change has the stamp of its change, and may still be the newest.
+            for key in self._news_in(row, stamp) if is_live else ():
+                intake.place(intake.state.closed, key, row[key])
         else:
             self.latched.note_stray(row, readings, now)
         proven = self._buffer.offer(stamp, row, now if is_live else None)
@@ -137,13 +142,10 @@ class Receiver:
         closed = [block for moved, moved_row in proven for block in intake.accept(moved, moved_row)]
         return self._advance(closed, readings, now)
 
-    def _hold_if_newest(self, stamp: int, row: Row) -> None:
-        """Take a late value that is still its tag's newest. One that is sent on change has the stamp of its change."""
-        intake = self._state.intake
-        for key in row.keys() - self._columns.latched:
-            has_newer = any(key in newer for newer in intake.open.values())
-            if not has_newer and self._conditioner.is_news(key, stamp, row[key]):
-                self._intake.place(intake.closed, key, row[key])
+    def _news_in(self, row: Row, stamp: int, *newer_rows: Row) -> list[str]:
+        """Give the measurements that are held since `stamp` or before, and have another value in `row`."""
+        keys = row.keys() - self._columns.latched.union(*self._state.intake.open.values(), *newer_rows)
+        return [key for key in keys if self._conditioner.is_news(key, stamp, row[key])]
 
     def _advance(self, closed: list[Block], readings: Readings, now: int) -> list[Block]:
         """Note that the source lives, and how its clock stands."""

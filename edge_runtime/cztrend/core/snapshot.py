@@ -62,7 +62,7 @@ class Snapshot(Struct, kw_only=True):
         """Give a copy for an engine with these columns and this step. What it does not read is left out."""
         state, keys = Snapshot.from_bytes(self.to_bytes()), set(layout.keys)
         state.layout, intake, feed = layout, state.intake, state.feed
-        for row in (intake.waiting, *intake.open.values(), *state.strays.rows.values()):
+        for row in (intake.waiting, state.strays.live, *intake.open.values(), *state.strays.rows.values()):
             for key in row.keys() - keys:
                 del row[key]
         feed.jumps = {key: jump for key, jump in feed.jumps.items() if key in keys}

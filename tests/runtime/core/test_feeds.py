@@ -87,6 +87,32 @@ def test_a_clock_step_back_during_a_ramp_is_no_jump(model, pull, values, at):
     assert not any("jumped" in r.reason for r in batch(model, pull.times[:-lost], kept))
 
 
+@pytest.mark.parametrize("skew_ms", [-3_600_000, 600_000])
+def test_a_tag_whose_changes_are_dropped_for_their_stamps_is_not_held(model, pull, values, skew_ms):
+    engine, results = Engine(model), []
+    for row, (time, sent) in enumerate(zip(pull.times.tolist()[: 200 * CELL], on_change(model, values), strict=False)):
+        changes = {name: value for name, value in zip(model.card.names, sent.tolist(), strict=True) if value == value}
+        if LEVEL in changes:
+            results += engine.feed({LEVEL: changes.pop(LEVEL)}, time + skew_ms * (row > 100 * CELL), now=time)
+        results += engine.feed(changes, time, now=time)
+    # The level rests from minute 93 to 182.
+    assert results[180].status == "normal" and all(LEVEL in result.reason for result in results[183:])
+    assert any(f"{LEVEL} comes with stamps that do not fit" in result.reason for result in results)
+
+
+def test_old_changes_that_are_flushed_after_the_newest_end_no_hold(model, pull, values):
+    engine, sent = Engine(model), on_change(model, values)
+    sent[100 * CELL] = values[100 * CELL]  # after an outage of four minutes, the gateway sends every tag once
+    order = [*range(96 * CELL), 100 * CELL, *range(96 * CELL, 100 * CELL), *range(100 * CELL + 1, 130 * CELL)]
+    results = []
+    for row, now in zip(order, np.maximum.accumulate(pull.times[order]).tolist(), strict=True):
+        changes = {
+            name: float(value) for name, value in zip(model.card.names, sent[row], strict=True) if value == value
+        }
+        results += engine.feed(changes, int(pull.times[row]), now=now)
+    assert results[-1].status == "normal" and not any("is bad" in result.reason for result in results)
+
+
 def test_a_dead_source_is_still_seen(model, pull, values):
     alive = np.r_[: 300 * CELL, 307 * CELL : len(values)]
     results = batch(model, pull.times[alive], on_change(model, values)[alive])
