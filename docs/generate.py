@@ -128,6 +128,11 @@ def configuration_page() -> str:
     lines = ["# Configuration keys", "", NOTICE, "", 'A duration is written like `"30s"`, `"3min"` or `"2h"`.', ""]
     for path, rows in tables.items():
         lines += [f"## [{path}]" if path else "## At the top of the file", ""]
+        if not path:
+            lines += [
+                "`include` names a file of [shared settings](../how-to/deployment.md#settings-that-furnaces-share).",
+                "",
+            ]
         if path == "source":
             lines += [f"`kind` is one of {', '.join(map(as_toml, kinds))}. [Sources](sources.md) explains each.", ""]
         if path == "source.broker":

@@ -51,7 +51,7 @@ def init(model: Path, furnace: str | None, output: Path | None, force: bool, wai
         return
     with replacing(output) as scratch:
         scratch.write_text(draft.text(), encoding="utf-8")
-    click.echo(f"Wrote {output} for the furnace {furnace}. Settle its tags, then run: cztrend check {output}")
+    click.echo(f"Wrote {output} for the furnace {furnace}. Check its tags, then run: cztrend check {output}")
 
 
 def _kind(source: str | None, topic: str | None, path: Path | None) -> str:

@@ -10,7 +10,8 @@ from cztrend.model.trends import Status
 from cztrend.times import format_duration, parse_duration
 
 # A runtime's notices about itself.
-NO_READINGS_YET, WAS_STOPPED, LAST_WILL = "no readings yet", "the runtime was stopped", "the runtime is down"
+NO_RESULT_YET, WAS_STOPPED, LAST_WILL = "no result yet", "the runtime was stopped", "the runtime is down"
+WHILE_STARTING = (NO_RESULT_YET, "no readings yet")  # the second is what 0.2.0 says
 
 _SOURCE_OUTAGE = ("the source is silent", "the source was silent")
 _WARM_UP = "history is filling"

@@ -231,7 +231,7 @@ class Furnace:
             return failure, f"its newest result cannot be read: {self._unreadable}", None
         if self.has_conflict:
             return failure, "two runtimes publish under this name, so a trend could be another furnace's", None
-        is_starting = notice == reasons.NO_READINGS_YET or (notice and self.heartbeat and self.heartbeat.starting)
+        is_starting = notice in reasons.WHILE_STARTING or (notice and self.heartbeat and self.heartbeat.starting)
         if is_starting and notice not in _LAST_WORDS and now.steady_s - self._received_s < _LONGEST_START_S:
             return STARTING, "waiting for its first result", None
         if notice:

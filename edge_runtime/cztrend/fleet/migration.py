@@ -59,7 +59,7 @@ def _record_faults(store: Store, recorder: Recorder, name: str, alive_ms: int, h
         elif text in _ABSENCES:
             subject, state = CONTACT, _ABSENCES[text]
         else:
-            subject, state = RESULTS, STARTING if text == reasons.NO_READINGS_YET else "failure"
+            subject, state = RESULTS, STARTING if text in reasons.WHILE_STARTING else "failure"
         recorder.spells.end(subject, first_ms)
         recorder.spells.hold(subject, Event(name, RUNTIME, state, text, first_ms), last_ms)
         has_been_heard_since = subject == CONTACT and heard_ms > last_ms

@@ -12,7 +12,7 @@ import msgspec
 from cztrend.config.schema import Config
 from cztrend.core.columns import Columns
 from cztrend.core.readings import Origin, Readings
-from cztrend.core.reasons import NO_READINGS_YET, WAS_STOPPED
+from cztrend.core.reasons import NO_RESULT_YET, WAS_STOPPED
 from cztrend.core.result import Result
 from cztrend.mqtt.identity import Identity
 from cztrend.mqtt.link import Link, pump
@@ -69,7 +69,7 @@ class Service:
         self._deployer = Deployer(config, self._deploy, self._received)
         self._deployer.start()
         self._note_model_change()
-        self._starting = self._outlet.notice(NO_READINGS_YET)
+        self._starting = self._outlet.notice(NO_RESULT_YET)
         self._link.on_up.append(self._heartbeat_soon)
 
     def run(self) -> None:
