@@ -29,7 +29,8 @@ class SourceClock(Struct):
 
     offset: int | None = None  # of the newest prompt reading
     promptest: float = 0  # the greatest since the clock was last set, less the drift; a lag is measured from it
-    may_be_set: bool = False  # the stamps have had a hole or gone back. Without that a lag is never a new clock
+    had_break: bool = False  # the stamps have had a hole or gone back, since the reading that was last followed
+    may_be_set: bool = False  # the offset changed at such a break. Without that a lag is never a new clock
     pace: SteadyOffset = field(default_factory=SteadyOffset)
     prompt_at: int = 0  # when the newest prompt reading came, or the first late one after it
     is_late: bool = False
@@ -46,6 +47,8 @@ class SourceClock(Struct):
         """Follow the newest reading. One that a gateway had buffered is late."""
         offset = stamp - now
         is_steady = self.pace.lasts(stamp, now, step_ms, _NEW_CLOCK_STEPS)
+        self.may_be_set |= self.had_break and self.pace.since == stamp
+        self.had_break = False
         if self.offset is None or (is_steady and (self.may_be_set or abs(offset) <= step_ms)):
             self.promptest, self.may_be_set = offset, False
         was_late, self.is_late = self.is_late, self.promptest - offset > _LATE_STEPS * step_ms

@@ -65,8 +65,8 @@ class Receiver:
     def _note_stamp(self, stamp: int, now: int) -> None:
         """A clock that is set back gives an earlier stamp, unless that hides in a hole or before this process began."""
         state, ahead_ms = self._state, stamp - (self._state.intake.newest or 0)
-        if state.contact.stamped_at is None or not 0 <= ahead_ms <= self._intake.reach_ms:
-            state.clock.may_be_set = True
+        state.clock.may_be_set |= state.contact.stamped_at is None
+        state.clock.had_break |= not 0 <= ahead_ms <= self._intake.reach_ms
         state.contact.stamped_at = now
 
     def _stamp_for(self, row: Row, now: int) -> int:

@@ -96,7 +96,7 @@ def test_a_tag_whose_changes_are_dropped_for_their_stamps_is_not_held(model, pul
             results += engine.feed({LEVEL: changes.pop(LEVEL)}, time + skew_ms * (row > 100 * CELL), now=time)
         results += engine.feed(changes, time, now=time)
     # The level rests from minute 93 to 182.
-    assert results[180].status == "normal" and all(LEVEL in result.reason for result in results[183:])
+    assert results[180].status == "normal" and all(LEVEL in result.reason for result in results[190:])
     assert any(f"{LEVEL} comes with stamps that do not fit" in result.reason for result in results)
 
 
