@@ -213,7 +213,7 @@ def test_rows_that_change_their_form_without_a_header_are_refused(template, mess
 
 @pytest.mark.parametrize("names", ["Date Time, GMT+08:00,heater", "Date,Time,heater", "time,heater,main"])
 def test_a_header_that_is_wider_than_every_row_is_refused(names, tmp_path):
-    assert "the names on line 1 may be shifted" in refusal(save(tmp_path, f"{names},gradient,melt\n" + lines()))
+    assert "the names on line 1 may be shifted" in refusal(save(tmp_path, f"{names},gradient,melt_error\n" + lines()))
 
 
 def test_unless_the_rows_only_lack_a_remark(tmp_path):

@@ -90,6 +90,12 @@ def test_aligned_names_that_cannot_be_placed_are_refused(tmp_path):
     assert "line 1 has 6 words for 4 columns" in refusal(path)
 
 
+def test_so_is_a_new_header_whose_names_no_longer_stand_over_their_values(tmp_path):
+    first = "time    heater    gradient    melt\n" + lines("{t}    {h:.2f}    {g:.2f}    {m:.2f}", ROWS[:80])
+    second = "time    gradient    melt\n" + lines("{t}    {g:.2f}    {m:.2f}", ROWS[80:])
+    assert "line 83 has more fields than the header" in refusal(save(tmp_path, first + second))
+
+
 def test_an_empty_aligned_cell_shifts_nothing(tmp_path):
     rows = [(t, h, g if i % 10 == 0 else "", m) for i, (t, h, g, m) in enumerate(ROWS)]
     header = f"{'time':>19}{'heater':>10}{'gradient':>10}{'melt':>10}\n"

@@ -45,6 +45,8 @@ def with_tabs(text: str, name: str) -> str:
                 "put names that hold spaces in quotes, or export with commas or tabs between the columns"
             )
         parted[row] = "\t".join(cells or [lines[row].replace('"', "")])
+        if len(whole_rows) and row > whole_rows[0] and not is_data[row]:  # a new header is only as wide as its names
+            parted[row] = parted[row].rstrip("\t")
     return "\n".join(parted).replace(_GLUE, " ")
 
 

@@ -12,7 +12,10 @@ from cztrend_training.logs.pace import MAX_LONE_ROWS
 from cztrend_training.logs.tables import LINE, Table
 
 # The columns that a logger leaves off its rows until it has something to say.
-_REMARK_NAME = r".*(comment|kommentar|remark|bemerkung|note|event|alarm|error|message|mark|end of file|备注).*"
+_REMARK_NAME = (
+    r"((user|operator)[ _])?(comment|kommentar|remark|bemerkung|note|event|alarm|message|mark(er)?|end of file|备注)"
+    r"s?([ (].*)?"
+)
 _UNDIVIDED_ROW = r":\d\d(\.\d+)?Z?[;,|\t] ?-?\d+[.,;]\d"
 
 
