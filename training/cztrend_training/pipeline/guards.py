@@ -22,7 +22,6 @@ from cztrend_training.learning.crosscheck import (
     fit_cross_check,
 )
 from cztrend_training.learning.fitting import Fitted
-from cztrend_training.learning.network import slope_shifts
 from cztrend_training.learning.sample import Sampler
 
 # The model copes without an input if validation loses no more than this many points of macro-F1.
@@ -49,7 +48,7 @@ def add_cross_check(fitted: Fitted, sampler: Sampler, *, levels: bool) -> Fitted
         for start in thin(np.arange(0, len(ready), _PIECE_CELLS), pieces):
             scaled = fitted.scale(cells.features(ready[start : start + _PIECE_CELLS], features))
             checked.append(scaled[:, checker.columns])
-            shifts.append(slope_shifts(fitted.network.regression.estimates(scaled)))
+            shifts.append(fitted.network.regression.slope_shifts(scaled))
         return Series(torch.cat(checked), torch.cat(shifts))
 
     copies = [[_copy(dataset, feed, rng) for feed in feeds] for feeds in FEEDS.values()]
