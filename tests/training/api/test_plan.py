@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import cztrend_training as ct
-from cztrend_training.logs.join import attach_target
+from cztrend_training.logs.join import join_target
 from cztrend_training.simulator.files import simulate_pulls, to_frame
 from support.commands import refuse, succeed, table
 
@@ -41,7 +41,7 @@ def test_the_file_with_a_column_added_is_a_target_log(frames, clock, tmp_path):
     planned.with_columns(solved="melt_surface_temperature").write_csv(tmp_path / "solved.csv")
     join = "elapsed" if clock == "no dates" else "time"
     opened = ct.read_logs(logs, target_log=tmp_path / "solved.csv", join=join, **options)
-    attach_target(log := opened.read(), "solved", opened.options)
+    join_target(log := opened.read(), "solved", opened.options)
     for run in log.runs:
         times, values = run.readings("solved")
         assert len(times) == 6 and set(np.diff(times.reshape(2, 3)).flat) == {600_000}

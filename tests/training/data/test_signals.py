@@ -6,7 +6,9 @@ import pytest
 
 import cztrend_training as ct
 from cztrend.core.gate import impossible_readings
+from cztrend_training.data.building import build_dataset
 from cztrend_training.data.compression import is_compressed
+from cztrend_training.data.labels import Timing
 from cztrend_training.data.signals import describe_column
 from support.models import from_historian, matrix, on_change
 
@@ -65,3 +67,13 @@ def test_a_signal_that_is_switched_on_for_a_while_keeps_both_levels():
     values = np.random.default_rng(0).normal(0, 0.01, 480)
     values[100:180] += np.linspace(20, 30, 80)
     assert not impossible_readings(values).any()
+
+
+@pytest.mark.parametrize(("interval_s", "is_checked"), [(10, True), (60, False)])
+def test_only_a_dense_log_shows_how_long_an_input_may_be_mere_noise(interval_s, is_checked):
+    minutes = np.arange(0, 6000, interval_s / 60)
+    steps = minutes // 200 % 2 + np.random.default_rng(0).normal(0, 0.02, len(minutes))
+    frame = pl.DataFrame({"time": 1_767_592_800 + (60 * minutes).round(), "x": steps, "y": np.sin(minutes / 40)})
+    (spec,) = build_dataset(runs(frame), ["x"], "y", Timing(60_000, 1_200_000), 0.1).inputs
+    assert (spec.stuck_cells is not None) == is_checked
+    assert not is_checked or spec.stuck_cells > 200

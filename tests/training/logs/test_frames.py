@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from cztrend.model.phase import Phase
-from cztrend_training.logs.join import attach_target
+from cztrend_training.logs.join import join_target
 from cztrend_training.logs.options import LogOptions
 from cztrend_training.logs.reader import read_logs
 
@@ -37,7 +37,7 @@ def test_a_frame_is_read_like_a_file(frame):
 def test_a_dict_names_the_runs_and_the_target_may_be_a_frame():
     log = read_logs({"A1": FRAME})
     target = pd.DataFrame({"g": [3.0, np.nan, 3.5, 3.2]}, index=TIMES[[0, 10, 31, 58]])
-    attach_target(log, "g", LogOptions(target_log=target))
+    join_target(log, "g", LogOptions(target_log=target))
     assert log.runs[0].name == "A1"
     assert log.runs[0].readings("g")[1].tolist() == [3.0, 3.5, 3.2]
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from cztrend.errors import CztrendError
-from cztrend_training.logs.join import attach_target
+from cztrend_training.logs.join import join_target
 from cztrend_training.logs.options import LogOptions
 from support.commands import refuse, table
 from support.logs import ROWS, SIGNALS, TIMES_MS, lines, read, save
@@ -17,7 +17,9 @@ POINTS = [ROWS[i] for i in UNEVEN]
 
 def joined(folder, sensors, target, **options):
     log = read(save(folder, sensors), **options)
-    attach_target(log, "gradient", LogOptions(target_log=save(folder, target, "solver.txt"), **options))
+    found = join_target(log, "gradient", LogOptions(target_log=save(folder, target, "solver.txt"), **options))
+    if found.doubt:  # as the audit does if the sensors cannot tell
+        raise CztrendError(found.doubt)
     return log
 
 

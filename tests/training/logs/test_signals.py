@@ -9,7 +9,7 @@ from cztrend.errors import CztrendError
 from cztrend.model.phase import Phase
 from cztrend.model.session import Model
 from cztrend_training.api.reading import open_logs
-from cztrend_training.logs.join import attach_target
+from cztrend_training.logs.join import join_target
 from cztrend_training.logs.tagmap import load_tag_map
 from support.commands import refuse, table
 from support.logs import HEADER, MOMENTS, ROWS, SIGNALS, assert_clean, lines, read, refusal, save
@@ -127,7 +127,7 @@ def test_logs_that_were_read_before_and_a_target_of_its_own_come_to_the_cards_un
     logs = ct.read_logs(pl.DataFrame({"time": MOMENTS, "heater [W]": SIGNALS["heater"] * 1000}))
     solves = pl.DataFrame({"time": MOMENTS, "gradient [K/mm]": SIGNALS["gradient"] / 10})
     opened = open_logs(logs, {"target_log": solves}, card)
-    attach_target(log := opened.read(), "gradient", opened.options)
+    join_target(log := opened.read(), "gradient", opened.options)
     assert_clean(log, ["heater", "gradient"])
     with pytest.raises(CztrendError, match="heater is in A"):
         open_logs(pl.DataFrame({"time": MOMENTS, "heater [A]": SIGNALS["heater"]}), {}, card).read()

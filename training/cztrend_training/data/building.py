@@ -32,6 +32,8 @@ _MIN_WINDOW_LENGTHS = 15
 # An input is stuck once it has shown only noise for this many times the longest in training, and for three windows.
 # That holds only if the logs are many times as long as that.
 _STUCK_FACTOR, _STUCK_WINDOWS, _STUCK_EVIDENCE = 1.25, 3, 10
+# In cells of fewer readings, noise alone would pass for movement, and a denser feed would then seem stuck.
+_STUCK_READINGS = 5
 
 
 def build_dataset(
@@ -79,7 +81,7 @@ def _grid_runs(
     inputs = [_with_levels(signal, cells) for signal, cells in zip(signals, measured.T, strict=True)]
     values, age = input_cells(runs, inputs, timing.step_ms)
     for spec, cells in zip(inputs, values.T, strict=True):
-        _measure_swings(spec, cells, age, timing.window_cells)
+        _measure_swings(spec, cells, age, timing)
 
     dataset = Dataset(
         timing=timing,
@@ -116,14 +118,16 @@ def _with_levels(signal: Signal, cells: np.ndarray) -> Input:
     return Input(**asdict(signal), mean=float(sound.mean()), sd=sd, min_swing=0.0, max_swing=0.0)
 
 
-def _measure_swings(spec: Input, cells: np.ndarray, age: np.ndarray, n: int) -> None:
+def _measure_swings(spec: Input, cells: np.ndarray, age: np.ndarray, timing: Timing) -> None:
+    n = timing.window_cells
     if len(cells) < n or not (unbroken := age[n - 1 :] >= n).any():
         return
     swings = np.ptp(sliding_window_view(np.ascontiguousarray(cells), n).T, axis=0)
     spec.min_swing, spec.max_swing = float(swings[unbroken].min()), float(swings[unbroken].max())
     spells = [spell.stop - spell.start for spell in spans(unbroken & (swings <= NOISE_SWING * spec.noise))]
     stuck_cells = max(round(_STUCK_FACTOR * max(spells, default=0)), _STUCK_WINDOWS * n)
-    if spec.kind == "measurement" and unbroken.sum() >= _STUCK_EVIDENCE * stuck_cells:
+    is_dense = spec.kind == "measurement" and _STUCK_READINGS * spec.interval_ms <= timing.step_ms
+    if is_dense and unbroken.sum() >= _STUCK_EVIDENCE * stuck_cells:
         spec.stuck_cells = stuck_cells
 
 

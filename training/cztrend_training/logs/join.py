@@ -37,14 +37,6 @@ def has_target_log(options: LogOptions) -> bool:
     return not isinstance(options.target_log, tuple | list | None) or bool(options.target_log)
 
 
-def attach_target(log: Log, target: str, options: LogOptions) -> str:
-    """Like `join_target`, but any doubt is an error. Returns the target's name as the files spell it."""
-    joined = join_target(log, target, options)
-    if joined.doubt:
-        raise CztrendError(joined.doubt)
-    return joined.name
-
-
 def join_target(log: Log, target: str, options: LogOptions) -> Joined:
     """Find the target in the log, or join it from `options.target_log`. Afterwards `Run.readings` gives its points."""
     if unknown := set(re.findall(r"[^,\s]+", options.confirm)) - set(CONFIRMABLE):

@@ -8,6 +8,7 @@ import polars as pl
 
 from cztrend.core.gate import impossible_readings
 from cztrend.core.readings import BAD, is_valid
+from cztrend.core.result import RESULT_PREFIX
 from cztrend.notation.numbers import DIGITS, INNER_SPACE, MARKED_THOUSANDS, NUMBER_WITH_SUFFIX, OTHER_MINUS, SHOWS_MARK
 from cztrend.units import UnitError, conversion, is_unit
 from cztrend_training.logs.cells import MARKER, trim
@@ -84,7 +85,7 @@ def read_measurements(table: Table, cells: pl.Series) -> np.ndarray | None:
     # A tag that is logged less often than the rest may have NaN or NULL in the rows between.
     if len(other) >= good.sum() - 1 and good[other[other > 0] - 1].sum() >= 0.9 * good[:-1].sum() > 0:
         values[other] = np.nan
-    elif len(other):
+    elif len(other) and not cells.name.startswith(RESULT_PREFIX):
         example = trim(cells.gather(other[:1]))[0] if cells.dtype == pl.String else cells[int(other[0])]
         table.notes.append(f"{cells.name}: {len(other)} bad values, such as {example!r}, count as missing")
     return values
