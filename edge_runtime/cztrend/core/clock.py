@@ -30,7 +30,7 @@ class SourceClock(Struct):
     offset: int | None = None  # of the newest prompt reading
     promptest: float = 0  # the greatest since the clock was last set, less the drift; a lag is measured from it
     had_break: bool = False  # the stamps have had a hole or gone back, since the reading that was last followed
-    may_be_set: bool = False  # the offset changed at such a break. Without that a lag is never a new clock
+    may_be_set: bool = False  # the offset fell at such a break. Without that a lag is never a new clock
     pace: SteadyOffset = field(default_factory=SteadyOffset)
     prompt_at: int = 0  # when the newest prompt reading came, or the first late one after it
     is_late: bool = False
@@ -46,9 +46,9 @@ class SourceClock(Struct):
     def follow(self, stamp: int, now: int, step_ms: int) -> None:
         """Follow the newest reading. One that a gateway had buffered is late."""
         offset = stamp - now
-        is_steady = self.pace.lasts(stamp, now, step_ms, _NEW_CLOCK_STEPS)
-        self.may_be_set |= self.had_break and self.pace.since == stamp
+        self.may_be_set |= self.had_break and offset < (self.pace.offset or 0) - step_ms // 2
         self.had_break = False
+        is_steady = self.pace.lasts(stamp, now, step_ms, _NEW_CLOCK_STEPS)
         if self.offset is None or (is_steady and (self.may_be_set or abs(offset) <= step_ms)):
             self.promptest, self.may_be_set = offset, False
         was_late, self.is_late = self.is_late, self.promptest - offset > _LATE_STEPS * step_ms

@@ -98,9 +98,9 @@ class ResidualMonitor:
         outcome = Outcome({}, np.where(is_checked, disagreement, np.nan), doubt)
         if not (self._blames or (outcome.disagreement > 1).any() or self.watch.any()):
             return outcome
-        # The running means stay high long after a step, when a single cell's evidence is only noise again.
+        # A cell's own evidence shows a new fault. Its mean shows an old one, which keeps others over their limits.
         sums = series[:, EVIDENCE].cumsum(axis=0, dtype=float)
-        evidence = (sums[span:] - sums[:-span]) * is_checked
+        evidence = (residuals[:, EVIDENCE] + (sums[span:] - sums[:-span]) / span) * is_checked
         # A hidden fault pushes the others over their limits first. So an input that explains them as well takes over.
         evidence = np.where(may_hide, _TIE * evidence, evidence)
         explains = may_hide & (evidence == evidence.max(axis=1, keepdims=True))

@@ -212,14 +212,15 @@ def test_small_steps_back_do_not_add_up_to_a_lag(bench):
     assert bench.outputs[-1].is_present and bench.outputs[-1].result.valid
 
 
-@pytest.mark.parametrize("mishap", ["swap", "hole", "old message"])
+@pytest.mark.parametrize("mishap", ["swap", "hole", "skip", "old message"])
 def test_an_odd_stamp_does_not_make_a_steady_lag_a_new_clock(bench, mishap):
     bench.now, bench.offset = bench.now + HOUR, -HOUR
     old = bench.reading()
     bench.send(*old)
     bench.play(10)
     readings = [bench.reading() for _ in range(9 if mishap == "hole" else 2)]
-    for reading in {"swap": readings[::-1], "hole": [], "old message": [*readings, old]}[mishap]:
+    bench.offset += 10 * MINUTE * (mishap == "skip")  # the gateway drops a part of its queue
+    for reading in {"swap": readings[::-1], "old message": [*readings, old]}.get(mishap, []):
         bench.send(*reading)
     bench.play(10)
     assert "come late" in bench.outputs[-1].result.reason

@@ -42,6 +42,15 @@ def test_the_blame_stays_on_a_sensor_long_after_its_step(model, pull, name):
     assert len(blamed) > 150 and set(blamed) == {name}
 
 
+def test_a_new_fault_takes_the_blame_from_one_of_an_hour_ago(model, pull):
+    values, at = matrix(model, pull), model.card.names.index
+    for name, minute in (("crystal_diameter", 200), (HEATER, 260)):
+        values[minute * CELL :, at(name)] += 0.9 * model.card.inputs[at(name)].max_step
+    results = batch(model, pull.times, values)[260:300]
+    assert share(f"{HEATER} disagrees" in r.reason for r in results) > 0.5
+    assert not {r.alert for r in results} & {"rising", "falling"}
+
+
 def test_a_sensor_that_behaves_again_is_taken_back(model, pull):
     results = results_of(model, with_fault(pull, HEATER, "hiss", start=130 * CELL, stop=170 * CELL))
     assert HEATER in results[165].reason
