@@ -56,7 +56,7 @@ class Blend(nn.Module):
         """Fit to windows that the paths did not train on, whose true `trends` are (n_windows, 2 horizons) codes.
 
         Returns:
-            Each horizon's log-loss before the correction, and the (n_windows, 2 horizons) trends that the mixture says.
+            Each horizon's log-loss before the correction, and its share of right answers.
         """
         truth, weights = (trends - 1)[..., None], torch.bincount(trends.ravel())[trends] ** -torch.tensor(_BALANCE)
 
@@ -74,7 +74,7 @@ class Blend(nn.Module):
 
         _minimise([self.correction], confidence_losses)
         self.requires_grad_(False)
-        return class_losses(), said[..., 0] + 1
+        return class_losses(), (said == truth).float().mean(dim=(0, 2))
 
 
 def _minimise(parameters: list[nn.Parameter], losses: Callable[[], Tensor]) -> None:

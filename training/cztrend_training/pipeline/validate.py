@@ -27,8 +27,8 @@ _DEAD_INPUT_PIECES, _PIECE_WINDOWS = 24, 64
 # The deep path costs time at the furnace. So it must lower the held-out log-loss by more than another seed does.
 _CLEAR_GAIN = 0.025
 # A model that uses levels is of no use after a recalibration, or on a sister furnace. So levels must also bring this
-# many points of macro-F1. They bring about one on the simulated puller, and six to nine on two real thermal plants.
-_LEVELS_POINTS = 4.0
+# many points of accuracy. They bring about one on the simulated puller, and about four on a solar collector field.
+_LEVELS_POINTS = 2.5
 
 
 @dataclass
@@ -80,7 +80,7 @@ def fit_folds(
     best, levels = calibrate(dataset, [fits[i] for i in trying]), None
     for choice in choices:
         tried = calibrate(dataset, [done[i, choice] for i in trying])
-        is_worth_it = choice == recipe.levels or tried.macro_f1 > best.macro_f1 + _LEVELS_POINTS
+        is_worth_it = choice == recipe.levels or tried.accuracy > best.accuracy + _LEVELS_POINTS
         if is_worth_it and tried.log_loss < (1 - _CLEAR_GAIN) * best.log_loss:
             best, levels = tried, choice
     if levels is None:
@@ -97,7 +97,7 @@ class Calibration(NamedTuple):
 
     blend: Blend
     log_loss: float  # the geometric mean of the two horizons
-    macro_f1: float  # of the current trend, in percent
+    accuracy: float  # of the current trend, in percent
 
 
 def calibrate(dataset: Dataset, folds: Sequence[HeldOut]) -> Calibration:
@@ -105,10 +105,9 @@ def calibrate(dataset: Dataset, folds: Sequence[HeldOut]) -> Calibration:
     rows = np.concatenate([fold.rows for fold in folds])
     some = thin(np.flatnonzero(dataset.truth.scored[rows]), _CALIBRATION_WINDOWS)
     log_probabilities = torch.cat([fold.log_probabilities for fold in folds], dim=1)[:, some]
-    blend, trends = Blend(len(log_probabilities)), dataset.truth.trends[rows[some]]
-    log_losses, said = blend.fit(log_probabilities, torch.tensor(trends).long())
-    table = confusion(trends[:, NOW], said[:, NOW].numpy())
-    return Calibration(blend, float(log_losses.prod().sqrt()), float(macro_f1(table)))
+    blend = Blend(len(log_probabilities))
+    log_losses, right = blend.fit(log_probabilities, torch.tensor(dataset.truth.trends[rows[some]]).long())
+    return Calibration(blend, float(log_losses.prod().sqrt()), 100 * float(right[NOW]))
 
 
 def collect_answers(dataset: Dataset, folds: Sequence[HeldOut]) -> Answers:
