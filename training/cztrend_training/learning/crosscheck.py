@@ -103,21 +103,26 @@ class Checker(nn.Module):
         errors = own @ self.error_coupling
         # This is as if the dead input had done just what the others predict.
         errors = (errors - (errors * (1 - in_use)) @ self.error_coupling) * in_use
-        whitened = errors.reshape(-1, self._n_inputs, 1, self._n_checked) @ self.whitening[dead]
-        return self._residuals(checked, own, errors, self._mean_square(whitened), shifts * self._has_all[dead])
+        # Whitening is slow. So only the windows with a dead input get it, and the first stands in for all others.
+        has_all, mean_square = self._has_all[dead], self._mean_square(errors)
+        rows, places = (torch.arange(dead.shape[0]) * dead.clamp(max=1)).unique(return_inverse=True)
+        whitened = errors[rows].reshape(-1, self._n_inputs, 1, self._n_checked) @ self.whitening[dead[rows]]
+        evidence = has_all * mean_square + (1 - has_all) * self._mean_square(whitened)[places]
+        return self._residuals(checked, own - errors, mean_square, evidence, shifts * has_all)
 
     def residuals(self, checked: Tensor, shifts: Tensor) -> Tensor:
         """As `forward` with all inputs, for scaled features that are already cut down to `columns`."""
         own = checked @ self.to_own
         errors = own @ self.error_coupling
-        return self._residuals(checked, own, errors, self._mean_square(errors), shifts)
+        mean_square = self._mean_square(errors)
+        return self._residuals(checked, own - errors, mean_square, mean_square, shifts)
 
-    def _residuals(self, checked: Tensor, own: Tensor, errors: Tensor, evidence: Tensor, shifts: Tensor) -> Tensor:
-        predicted = own - errors
-        size, activity_of_others = self._mean_square(errors).sqrt(), self._mean_square(checked) @ self._mean_of_others
+    def _residuals(self, checked: Tensor, predicted: Tensor, error: Tensor, evidence: Tensor, shifts: Tensor) -> Tensor:
+        """`error` is the (n_windows, n_inputs) mean square of the errors."""
+        activity_of_others = self._mean_square(checked) @ self._mean_of_others
         allowance = torch.sqrt(1 + _TOLERANCE * self._mean_square(predicted))
         allowance = allowance * (activity_of_others / _EXCURSION).clamp(1, _MOST_EXCURSIONS)
-        side_by_side = torch.cat((size / allowance, shifts / allowance, evidence), dim=1)
+        side_by_side = torch.cat((error.sqrt() / allowance, shifts / allowance, evidence), dim=1)
         return side_by_side.reshape(-1, 3, self._n_inputs)
 
     def is_predictable(self, checked: Tensor) -> np.ndarray:
