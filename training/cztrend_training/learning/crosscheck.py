@@ -105,7 +105,8 @@ class Checker(nn.Module):
         errors = (errors - (errors * (1 - in_use)) @ self.error_coupling) * in_use
         # Whitening is slow. So only the windows with a dead input get it, and the first stands in for all others.
         has_all, mean_square = self._has_all[dead], self._mean_square(errors)
-        rows, places = (torch.arange(dead.shape[0]) * dead.clamp(max=1)).unique(return_inverse=True)
+        positions = dead.clamp(1, 1).cumsum(dim=0) - 1  # 0, 1, 2 and so on, with no arithmetic on shapes in the graph
+        rows, places = (positions * dead.clamp(max=1)).unique(return_inverse=True)
         whitened = errors[rows].reshape(-1, self._n_inputs, 1, self._n_checked) @ self.whitening[dead[rows]]
         evidence = has_all * mean_square + (1 - has_all) * self._mean_square(whitened)[places]
         return self._residuals(checked, own - errors, mean_square, evidence, shifts * has_all)
