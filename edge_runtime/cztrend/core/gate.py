@@ -6,7 +6,7 @@
   usual and vary are believed: the sensor has a new level, as after a recalibration.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,17 +58,25 @@ class Gate:
         values, is_jump = newest[1:].copy(), steps > self._max_jump
         if jumps or is_jump.any():
             for column, signal in enumerate(self._signals):
-                jump_rows, readings = is_jump[:, column].nonzero()[0], (times, newest[:, column], stamps[:, column])
-                for row, value in self._follow(signal, jump_rows, jumps, *readings):
-                    values[row, column] = value
+                jump_rows = np.flatnonzero(is_jump[:, column])
+                if len(jump_rows) or signal.name in jumps:
+                    values[:, column] = self._follow(
+                        signal, times, newest[:, column], stamps[:, column], jump_rows, jumps
+                    )
         values[(values < self._lowest) | (values > self._highest)] = REJECTED
         return values
 
     def _follow(
-        self, signal: Signal, jump_rows: np.ndarray, jumps: dict[str, Jump], *column: np.ndarray
-    ) -> Iterator[tuple[int, float]]:
-        """Go through one column from each jump until that is settled, and yield those rows with the value in force."""
-        times, newest, stamps = column
+        self,
+        signal: Signal,
+        times: np.ndarray,
+        newest: np.ndarray,
+        stamps: np.ndarray,
+        jump_rows: np.ndarray,
+        jumps: dict[str, Jump],
+    ) -> np.ndarray:
+        """Give one column's values. It goes row by row from each jump until that is settled."""
+        values = newest[1:].copy()
         jump, row = jumps.pop(signal.name, None), 0
         while row < len(times):
             if jump is None:
@@ -80,10 +88,11 @@ class Gate:
             jump = self._next_jump(signal, jump, Jump(*readings, is_impossible=False), times.item(row))
             if jump:
                 is_first = jump.after_ms == stamps.item(row + 1) and times.item(row) - jump.after_ms < self._wait
-                yield row, jump.before if is_first else REJECTED
+                values[row] = jump.before if is_first else REJECTED
             row += 1
         if jump:
             jumps[signal.name] = jump
+        return values
 
     def _next_jump(self, signal: Signal, jump: Jump | None, move: Jump, now: int) -> Jump | None:
         """Give the jump that is open after a row at `now`, in which the newest reading has made this `move`."""

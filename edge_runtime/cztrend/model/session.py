@@ -37,6 +37,11 @@ def graph_inputs(features: Features, windows: np.ndarray, dead: np.ndarray, *, j
     return inputs
 
 
+def digest_of(content: bytes) -> str:
+    """Give the id of the model whose file has these bytes."""
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
 def _open_session(content: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     # The default pool spins, and burns a hundred times the CPU that one thread needs.
@@ -64,7 +69,7 @@ class Model:
     """
 
     def __init__(self, content: bytes) -> None:
-        self.digest = hashlib.sha256(content).hexdigest()[:16]
+        self.digest = digest_of(content)
         self.content, self._session = content, _open_session(content)
         self.card = self.stored_card()
         self._verify_references()

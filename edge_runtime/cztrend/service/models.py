@@ -16,7 +16,7 @@ from msgspec import Struct
 from cztrend.config.schema import Config
 from cztrend.errors import CztrendError, ModelError, own_errors
 from cztrend.files import replacing
-from cztrend.model.session import Model
+from cztrend.model.session import Model, digest_of
 from cztrend.storage.lock import take_lock
 from cztrend.storage.marker import sync_folder
 from cztrend.times import now_ms
@@ -199,7 +199,7 @@ def has_digest(path: Path, digest: str) -> bool:
 @own_errors()
 def _content_of(path: Path, digest: str) -> bytes:
     content = path.read_bytes()
-    if not hashlib.sha256(content).hexdigest().startswith(digest):
+    if digest_of(content) != digest:
         raise ModelError(f"{path} changed while it was being installed; try again")
     return content
 

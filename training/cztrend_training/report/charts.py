@@ -113,7 +113,8 @@ def verdicts(finding: Finding) -> Panel:
 def along_ingot(finding: Finding, limits: Limits | None, v_over_g: str, target: str, position: str) -> Chart:
     """Draw v/G, the target's value and the trend along an ingot. The last three arguments are the axes' titles."""
     ingot, x, panels = finding.ingot, finding.ingot.edges[1:], []
-    shaded = [_verdict_layers(finding)[verdict] for verdict in (ABOVE, BELOW, NOT_JUDGED) if limits]
+    by_verdict = _verdict_layers(finding)
+    shaded = [by_verdict[verdict] for verdict in (ABOVE, BELOW, NOT_JUDGED) if limits]
     shades = [layer._replace(colour=layer.colour + _FAINT) for layer in shaded]
     if ingot.cells["v_over_g"].count():
         layers = _estimate(x, ingot.cells["v_over_g_low", "v_over_g", "v_over_g_high"].to_numpy())

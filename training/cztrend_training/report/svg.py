@@ -84,8 +84,9 @@ def boxes(x: tuple[ArrayLike, ArrayLike], y: tuple[ArrayLike, ArrayLike], colour
 
 def strip(edges: np.ndarray, is_coloured: np.ndarray, colour: str) -> Layer:
     """Return boxes of full height over the (n,) cells that are chosen. They lie between (n + 1,) `edges`."""
-    sides = edges[np.flatnonzero(np.diff(is_coloured, prepend=False, append=False))]
-    return boxes((sides[::2], sides[1::2]), (-np.inf, np.inf), colour)
+    parts = spans(is_coloured)
+    left, right = [edges[part.start] for part in parts], [edges[part.stop] for part in parts]
+    return boxes((left, right), (-np.inf, np.inf), colour)
 
 
 def _in_turn(*columns: ArrayLike) -> np.ndarray:
